@@ -80,6 +80,16 @@ type Counters struct {
 	WaitHistogram, LoadHistogram Histogram
 }
 
+// A KeyLoad is one key's part in a call of a loader.
+type KeyLoad[K comparable, V any] struct {
+	Text string
+	// Took is the call's time, divided among its keys.
+	Took   time.Duration
+	Result *flight.Result
+	// Replaced is the key's last value, valid or not, if the node still had it.
+	Replaced *local.Copy[K, V]
+}
+
 // An Engine is safe for concurrent use.
 type Engine[K comparable, V any] struct {
 	start time.Time
@@ -87,6 +97,8 @@ type Engine[K comparable, V any] struct {
 	Link *link.Link
 	Config[K, V]
 	Counters Counters
+	// Watcher, if set, is told of each key whose loader was called. A shard is locked meanwhile.
+	Watcher atomic.Pointer[func(KeyLoad[K, V])]
 
 	View *taglog.View
 	// Life ends when Close begins, and Close then waits for Background.

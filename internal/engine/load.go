@@ -254,6 +254,9 @@ func (l *load[K, V]) end(results []flight.Result, err error) {
 		if r.Outcome != flight.Loaded {
 			r.Entry.ID = l.keys[i].id
 		}
+		if watcher := e.Watcher.Load(); watcher != nil && l.called {
+			(*watcher)(KeyLoad[K, V]{f.text, (now - l.began) / time.Duration(len(l.keys)), r, f.held})
+		}
 		if divided {
 			f.half = &results[2*i/len(results)]
 		}
