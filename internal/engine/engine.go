@@ -100,26 +100,26 @@ type Engine[K comparable, V any] struct {
 	// Watcher, if set, is told of each key whose loader was called. A shard is locked meanwhile.
 	Watcher atomic.Pointer[func(KeyLoad[K, V])]
 
-	View *taglog.View
+	View       *taglog.View
+	Partitions *guard.Partitions[K, *handover]
 	// Life ends when Close begins, and Close then waits for Background.
 	Life       context.Context
 	Background sync.WaitGroup
 
-	script     Script
-	shards     [shardCount]shard[K, V]
-	refreshes  refreshQueue[K, V]
-	partitions partitions[K]
-	exchanges  sync.Pool
-	stop       context.CancelFunc
-	closed     atomic.Bool
-	flights    sync.WaitGroup
+	script    Script
+	shards    [shardCount]shard[K, V]
+	refreshes refreshQueue[K, V]
+	exchanges sync.Pool
+	stop      context.CancelFunc
+	closed    atomic.Bool
+	flights   sync.WaitGroup
 }
 
 // New starts an Engine. It does not wait for the store.
 func New[K comparable, V any](config Config[K, V]) *Engine[K, V] {
 	e := &Engine[K, V]{Config: config, start: time.Now(), script: scriptOf(config.Observer)}
 	e.View = taglog.NewView(e.Copies.Tick)
-	e.partitions.rest, e.partitions.named = e.newPartition(), map[string]*partition[K]{}
+	e.Partitions = guard.NewPartitions(e.Guard, e.Partition, e.callWitness)
 	e.Life, e.stop = context.WithCancel(context.Background())
 	if e.Store == nil {
 		return e
@@ -162,13 +162,13 @@ type name[K comparable] struct {
 	key       K
 	text      string
 	id        uint64
-	partition *partition[K]
+	partition *guard.Partition[K, *handover]
 }
 
 // nameOf copies key, which may point into a buffer that the caller will reuse.
 func (e *Engine[K, V]) nameOf(key K) (n name[K], err error) {
 	n.key = e.Keys.Own(key)
-	n.partition = e.partitionOf(n.key)
+	n.partition = e.Partitions.Of(n.key)
 	if e.Store == nil {
 		n.id = e.Keys.Hash(n.key)
 		return n, nil

@@ -86,7 +86,7 @@ func (x *exchange[K, V]) perform() {
 		if entry := e.copyIn(a.reply.Entry.Copy); entry != nil {
 			f.held, a.reply.InvalidatedSince = entry, e.ifValid(entry) == nil
 			if f.trigger != nil {
-				f.partition.witnesses.Add(f.key, f.trigger)
+				f.partition.Witnesses.Add(f.key, f.trigger)
 			}
 		}
 		f.window, f.sawRecord = max(f.window, a.window), a.sawRecord

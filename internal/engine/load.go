@@ -10,6 +10,7 @@ import (
 
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/freshness"
+	"github.com/corral/corral/internal/guard"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/values"
@@ -74,26 +75,21 @@ func (l *load[K, V]) perform() {
 	if err != nil {
 		return
 	}
-	var ctx context.Context
-	if ctx, err = l.begin(); err == nil {
-		defer l.timeout.Load().Stop()
+	ctx := l.begin()
+	defer l.timeout.Load().Stop()
+	results, err = l.call(ctx)
+	if err == nil && l.misled() {
+		results = nil // or a panic would leave them in force
 		results, err = l.call(ctx)
-		if err == nil && l.misled() {
-			results = nil // or a panic would leave them in force
-			results, err = l.call(ctx)
-		}
 	}
 	if cause := l.context.reclaimed(); err != nil && cause != nil { // a loader that succeeds all the same counts
-		err = refusal(cause)
+		err = cause
 	}
 }
 
 // begin starts the clock, and returns the loader's context.
-func (l *load[K, V]) begin() (context.Context, error) {
+func (l *load[K, V]) begin() context.Context {
 	e := l.driver.engine
-	if e.closed.Load() {
-		return nil, ErrClosed
-	}
 	l.called, l.began = true, e.Now()
 	l.context.deadline = e.start.Add(l.began + e.Timeout)
 	var ctx context.Context = &l.context
@@ -116,7 +112,7 @@ func (l *load[K, V]) begin() (context.Context, error) {
 	if e.closed.Load() {
 		l.expire() // Close may have looked just before the timer was there
 	}
-	return ctx, nil
+	return ctx
 }
 
 // eachFlight calls visit with each flight's shard locked.
@@ -152,7 +148,7 @@ func (l *load[K, V]) call(ctx context.Context) ([]flight.Result, error) {
 	default:
 		one, err = e.Load(ctx, key)
 	}
-	if isRefusal(err) { // another cache's, which this load must not be taken to have had
+	if guard.Refused(err) { // another cache's, which this load must not be taken to have had
 		return nil, fmt.Errorf("%w", err)
 	}
 	absence := e.Values.Absence(err)
@@ -221,9 +217,9 @@ func (l *load[K, V]) loaded(k loadKey[K, V], b values.Built[K, V], fitness fligh
 func (l *load[K, V]) failed(err error) flight.Result {
 	r := flight.Result{Outcome: flight.Failed, Err: err}
 	switch {
-	case errors.Is(err, errWithdrawn):
+	case errors.Is(err, guard.ErrUnwanted):
 		r.Outcome = flight.Withdrawn
-	case isRefusal(err) || l.driver.engine.closed.Load():
+	case guard.Refused(err) || l.driver.engine.closed.Load():
 		r.Outcome = flight.Refused
 	case len(l.keys) == 1:
 	case errors.Is(err, errStrays) || errors.Is(err, context.DeadlineExceeded):

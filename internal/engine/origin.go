@@ -2,10 +2,8 @@ package engine
 
 import (
 	"context"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
-	"net"
 
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/guard"
@@ -23,36 +21,15 @@ func (l *load[K, V]) admit() error {
 		l.ticket.AwaitTurn = func() { e.AwaitTurn(fmt.Sprint("queue ", l.bypass), l.keys[0].flight.key) }
 		l.ticket.AwaitTurn()
 	}
-	if err := l.ticket.Wait(e.Life.Done()); err == nil {
-		return nil
-	} else if !e.closed.Load() {
-		return refusal(err)
+	err := l.ticket.Wait(e.Life.Done())
+	if e.closed.Load() {
+		return ErrClosed
 	}
-	return ErrClosed
+	return err
 }
 
 // Reclaim implements guard.Load.
 func (l *load[K, V]) Reclaim(cause error) { l.context.cancel(cause) }
-
-// refusal returns the error for a load that the guard refused or cancelled.
-func refusal(cause error) error {
-	if errors.Is(cause, guard.ErrUnwanted) {
-		return errWithdrawn
-	}
-	return refusalError{cause}
-}
-
-// A refusalError is a load's own refusal, unlike an ErrOverloaded that its loader
-// passes on from another cache.
-type refusalError struct{ cause error }
-
-func (e refusalError) Error() string { return ErrOverloaded.Error() + ": " + e.cause.Error() }
-func (refusalError) Unwrap() error   { return ErrOverloaded }
-
-func isRefusal(err error) bool {
-	_, ok := err.(refusalError) //nolint:errorlint // one that is wrapped is another load's
-	return ok
-}
 
 // abandon ends a load whose loader has not returned. The loader keeps its slot until it does.
 func (l *load[K, V]) abandon() {
@@ -91,7 +68,7 @@ func (l *load[K, V]) countAbandoned(change int) {
 func (l *load[K, V]) report(err error) {
 	e, n, first := l.driver.engine, &l.driver.engine.Counters, l.keys[0].flight
 	if !l.called {
-		if isRefusal(err) && !l.background {
+		if guard.Refused(err) && !l.background {
 			e.Log.Shed(err)
 			e.Log.Breaker(true, e.Guard)
 		}
@@ -110,33 +87,24 @@ func (l *load[K, V]) report(err error) {
 	}
 	switch {
 	case err == nil:
-		first.partition.witnesses.Add(first.key, l.context.handover)
+		first.partition.Witnesses.Add(first.key, l.context.handover)
 		l.ticket.Succeeded()
-	case errors.Is(err, errWithdrawn) || e.closed.Load():
+	case errors.Is(err, guard.ErrUnwanted) || e.closed.Load():
 	case errors.Is(err, ErrOverloaded) || errors.Is(err, errCycle): // cancelled as hung, or from a nested read
 		n.LoadErrors.Add(1)
 	default:
 		n.LoadErrors.Add(1)
 		isDown := false
-		e.Log.Shield(func() { isDown = unreachable(err) }) // the methods of a nil pointer may panic
+		e.Log.Shield(func() { isDown = guard.Unreachable(err) }) // the methods of a nil pointer may panic
 		l.ticket.Failed(first.id, isDown)
 	}
 	e.Log.Breaker(err != nil, e.Guard)
 }
 
-// unreachable reports whether err is the network's or a timeout. net.Error alone would also
-// match a malformed URL and a missing file, which a bad key can cause.
-func unreachable(err error) bool {
-	_, network := errors.AsType[*net.OpError](err)
-	timeout, ok := errors.AsType[net.Error](err)
-	return network || ok && timeout.Timeout() || errors.Is(err, sqldriver.ErrBadConn)
-}
-
-// callWitness has a good key loaded as a bypass, and reports whether there is one. The
-// guard calls it with its lock held, so the work is done on another goroutine.
-func (e *Engine[K, V]) callWitness(p *partition[K]) bool {
-	key, trigger, ok := p.witnesses.Next(e.Now())
-	if !ok || !e.Flights.HasLoader || e.closed.Load() {
+// callWitness has a good key loaded as a bypass, if it can. The guard calls it with its lock
+// held, so the work is done on another goroutine.
+func (e *Engine[K, V]) callWitness(p *guard.Partition[K, *handover], key K, trigger *handover) bool {
+	if !e.Flights.HasLoader || e.closed.Load() {
 		return false
 	}
 	go func() {

@@ -2,11 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
-)
 
-// errWithdrawn ends a load whose caller has left. It is no failure of the key.
-var errWithdrawn = errors.New("corral: the load's caller has left")
+	"github.com/corral/corral/internal/guard"
+)
 
 // An ownLoader is the loader of one GetOrLoad, lent to the key's flight for the
 // duration of that call.
@@ -35,13 +33,13 @@ func (o *ownLoader[V]) run(ctx context.Context) (value V, err error) {
 	case <-o.idle:
 		defer func() { o.idle <- struct{}{} }()
 	default:
-		return value, errWithdrawn
+		return value, guard.ErrUnwanted
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(o.left, cancel)()
 	if value, err = o.load(withValuesOf{ctx, o.caller}); err != nil && o.caller.Err() != nil {
-		err = errWithdrawn
+		err = guard.ErrUnwanted
 	}
 	return value, err
 }

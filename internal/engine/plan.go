@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/corral/corral/internal/flight"
@@ -12,7 +11,7 @@ import (
 // maxAbandoned is how many of a key's loads may outlive their Timeout.
 const maxAbandoned = 2
 
-var errAbandoned = refusalError{errors.New("earlier loads of the key have outlasted Timeout and are still running")}
+const errAbandoned guard.Refusal = "earlier loads of the key have outlasted Timeout and are still running"
 
 // planLocked adds f to a batch among the driver's tasks, or adds a load for it.
 func (d *driver[K, V]) planLocked(f *keyFlight[K, V], out *flight.Effects, bypass bool) {
@@ -82,7 +81,7 @@ func (d *driver[K, V]) planLocked(f *keyFlight[K, V], out *flight.Effects, bypas
 // A plan is what the keys of one load must agree on.
 type plan[K comparable, V any] struct {
 	batch, bypass bool
-	partition     *partition[K]
+	partition     *guard.Partition[K, *handover]
 	half          *flight.Result
 	// callerValues is set if the loader sees a caller's values, so that callers cannot share a batch.
 	callerValues *handover

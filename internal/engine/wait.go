@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/guard"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/payload"
 )
@@ -130,7 +131,7 @@ func (e *Engine[K, V]) hurry(cl *call[K, V]) <-chan time.Time {
 // value, then Fallback's.
 func (e *Engine[K, V]) answerOrFallback(cl *call[K, V], w *waiter[K, V]) flight.Answer {
 	a := w.Answer
-	if first := cl.batchFailure.Load(); first != nil && isRefusal(a.Err) {
+	if first := cl.batchFailure.Load(); first != nil && guard.Refused(a.Err) {
 		a.Err = fmt.Errorf("%w (and then: %w)", *first, a.Err)
 	}
 	if cl.Purpose != flight.Reading || e.closed.Load() && errors.Is(a.Err, ErrClosed) {

@@ -7,6 +7,7 @@
 //	breaker.go  telling a failing origin from failing keys
 //	witness.go  the good keys by which it does so
 //	loan.go     loads that wait for other loads
+//	partition.go  keys that may fail while the rest are well
 //	fleet.go    this node's share of a fleet's ceiling
 //
 // One mutex guards all of it. Callers may hold locks of their own, since a Guard
@@ -15,7 +16,6 @@ package guard
 
 import (
 	"container/list"
-	"errors"
 	"math"
 	"math/bits"
 	"sync"
@@ -24,19 +24,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/corral/corral/internal/limit"
-)
-
-// The reasons for which a load is refused or cancelled.
-var (
-	// ErrUnwanted ends a load for which nobody waits any more.
-	ErrUnwanted   = errors.New("nobody is waiting for the load")
-	errBusy       = errors.New("no room for background loads")
-	errQueueFull  = errors.New("queue is full")
-	errWaitedLong = errors.New("waited too long for a turn")
-	errTooLate    = errors.New("no turn came in time for the caller's deadline")
-	errRate       = errors.New("rate limit reached")
-	errBreaker    = errors.New("circuit breaker is open")
-	errHanging    = errors.New("the origin has stopped answering")
 )
 
 // Limits are the fields of corral.OriginConfig, with their defaults applied.
@@ -145,14 +132,6 @@ type Client struct {
 func (g *Guard) NewClient(witness func() bool) *Client {
 	c := &Client{guard: g, witness: witness, breaker: &g.breaker}
 	c.reads, c.refreshes = lane{client: c}, lane{client: c, background: true}
-	return c
-}
-
-// NewPartition returns a Client for some of a cache's keys, which may fail or hang while the
-// rest are well. It has a breaker of its own, and leaves a quarter of the ceiling to others.
-func (g *Guard) NewPartition(witness func() bool) *Client {
-	c := g.NewClient(witness)
-	c.breaker = new(breaker)
 	return c
 }
 

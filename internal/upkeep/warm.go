@@ -14,6 +14,7 @@ import (
 
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/guard"
 )
 
 const (
@@ -138,7 +139,7 @@ func (u *Upkeep[K, V]) awaitSpareSlot(ctx context.Context, key K, giveUp time.Du
 			return false
 		case <-time.After(warmPause):
 		}
-		if e.HasSpareSlot(key) {
+		if e.Partitions.Of(key).Welcomes(guard.Spare) {
 			return true
 		}
 	}
