@@ -8,6 +8,7 @@ import (
 
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/job"
 	"github.com/corral/corral/internal/local"
 )
 
@@ -30,7 +31,7 @@ func (c *Cache[K, V]) hit(ctx context.Context, key K, oldest time.Duration) (_ *
 	if cp == nil {
 		return nil, 0
 	}
-	if now = c.engine.Now(); !c.copies.Calm(cp, now) || oldest != anyAge && cp.Loaded < oldest || c.engine.Link != nil && engine.FromLoader(ctx) {
+	if now = c.engine.Now(); !c.copies.Calm(cp, now) || oldest != anyAge && cp.Loaded < oldest || c.engine.Link != nil && job.Of(ctx) != nil {
 		return nil, 0
 	}
 	c.engine.Counters.Hits.Inc()
@@ -87,7 +88,7 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, purpose flight.Purpose, o
 //
 // A value's tags may be known only once it is loaded. If they show that the answer should
 // have been true, a loader that asked is called again.
-func JustWritten(ctx context.Context) bool { return engine.JustWritten(ctx) }
+func JustWritten(ctx context.Context) bool { return job.Of(ctx).JustWritten() }
 
 // GetMany returns the values of keys, leaving out those that are absent. Each
 // key is read as by Get, but those that need loading go to LoadMany together.

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/corral/corral/internal/engine"
+	"github.com/corral/corral/internal/tally"
 )
 
 // Stats is a snapshot of one cache on one node. Counts run from New, and a
@@ -64,18 +64,14 @@ type Stats struct {
 }
 
 // A Histogram counts durations in fixed buckets, from 100 µs to a minute.
-type Histogram struct {
-	counts [len(engine.Histogram{})]uint64
-}
+type Histogram struct{ atMost tally.Buckets }
 
 // Buckets yields each upper bound, in rising order, and how many durations were
 // at most that long. Only Count includes those above the last bound.
 func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
 	return func(yield func(time.Duration, uint64) bool) {
-		var atMost uint64
-		for i, bound := range engine.HistogramBounds {
-			atMost += h.counts[i]
-			if !yield(bound, atMost) {
+		for i, bound := range tally.Bounds {
+			if !yield(bound, h.atMost[i]) {
 				return
 			}
 		}
@@ -83,19 +79,7 @@ func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
 }
 
 // Count returns the number of durations.
-func (h Histogram) Count() uint64 {
-	var total uint64
-	for _, count := range h.counts {
-		total += count
-	}
-	return total
-}
-
-func (h *Histogram) add(live *engine.Histogram) {
-	for i := range live {
-		h.counts[i] += live[i].Load()
-	}
-}
+func (h Histogram) Count() uint64 { return h.atMost[len(tally.Bounds)] }
 
 // An Observer is told of the slow parts of a cache's work; hits never reach it.
 // Its methods must be quick and safe for concurrent use.
@@ -130,8 +114,8 @@ func (c *Cache[K, V]) Stats() Stats {
 		Errors:       n.Reads[0].Load(),
 		Stale:        n.Stale.Load(),
 		NotFound:     n.NotFound.Load(),
-		Waits:        n.Waits.Load(),
-		WaitTime:     time.Duration(n.WaitTime.Load()),
+		Refreshes:    e.Loads.Refreshes.Load(),
+		LoadErrors:   e.Loads.Errors.Load(),
 		Shed:         n.Shed.Load(),
 		Fenced:       n.Fenced.Load(),
 		Unstorable:   n.Unstorable.Load(),
@@ -144,10 +128,9 @@ func (c *Cache[K, V]) Stats() Stats {
 	}
 	mode, _ := e.Mode()
 	s.Mode = mode.String()
-	s.WaitHistogram.add(&n.WaitHistogram)
-	s.addLoads(n)
+	s.Waits, s.WaitTime, s.WaitHistogram.atMost = n.Waits.Read()
+	s.Loads, s.LoadTime, s.LoadHistogram.atMost = e.Loads.Read()
 	if c.audit != nil {
-		s.addLoads(&c.audit.Origin.Counters)
 		s.Mismatches = c.audit.Mismatches.Load()
 	}
 	if e.Link != nil {
@@ -156,12 +139,4 @@ func (c *Cache[K, V]) Stats() Stats {
 		s.Store = e.Link.State().String()
 	}
 	return s
-}
-
-func (s *Stats) addLoads(n *engine.Counters) {
-	s.Loads += n.Loads.Load()
-	s.Refreshes += n.Refreshes.Load()
-	s.LoadErrors += n.LoadErrors.Load()
-	s.LoadTime += time.Duration(n.LoadTime.Load())
-	s.LoadHistogram.add(&n.LoadHistogram)
 }

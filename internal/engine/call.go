@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/job"
 )
 
 // A call is one caller's wait for one or more keys.
@@ -14,8 +15,7 @@ type call[K comparable, V any] struct {
 	// ctx may be read only while the caller is waiting.
 	ctx      context.Context
 	deadline time.Time // or zero
-	own      *ownLoader[V]
-	lender   *job // the nearest load waiting in this call that has a slot at this cache's origin
+	own      *job.OwnLoader[V]
 	// batchFailure is why a batch made for this call is being loaded again in parts.
 	batchFailure atomic.Pointer[error]
 
@@ -37,14 +37,14 @@ func (e *Engine[K, V]) newCall(ctx context.Context, r *Request[V], keys ...K) *c
 		e.handOver(ctx, r)
 		r.CanLoad = r.Load != nil || e.Flights.HasLoader
 	}
-	cl := &call[K, V]{Request: *r, ctx: ctx, lender: r.parent.lender(e.Guard), done: make(chan struct{})}
+	cl := &call[K, V]{Request: *r, ctx: ctx, done: make(chan struct{})}
 	cl.deadline, _ = ctx.Deadline()
-	if r.parent != nil && !r.parent.callerDeadline.IsZero() {
-		cl.deadline = r.parent.callerDeadline
+	if r.parent != nil && !r.parent.CallerDeadline.IsZero() {
+		cl.deadline = r.parent.CallerDeadline
 	}
 	cl.Arrived = e.Now()
 	if r.Load != nil {
-		cl.own = newOwnLoader(ctx, r.Load)
+		cl.own = job.NewOwnLoader(ctx, r.Load)
 	}
 	cl.waiters = cl.oneWaiter[:]
 	if len(keys) > 1 {
@@ -55,6 +55,15 @@ func (e *Engine[K, V]) newCall(ctx context.Context, r *Request[V], keys ...K) *c
 	}
 	cl.unanswered.Store(int32(len(keys)))
 	return cl
+}
+
+// joined yields the waiters that have joined a flight, and may since have left it.
+func (cl *call[K, V]) joined(yield func(*waiter[K, V], *keyFlight[K, V]) bool) {
+	for i := range cl.waiters {
+		if w := &cl.waiters[i]; w.flight != nil && !yield(w, w.flight) {
+			return
+		}
+	}
 }
 
 func (*Engine[K, V]) callOf(w *flight.Waiter) *call[K, V] { return w.Call.(*call[K, V]) }
@@ -124,7 +133,7 @@ func (e *Engine[K, V]) addLocked(f *keyFlight[K, V], w *waiter[K, V], now time.D
 
 // enlistLocked tells the guard that cl is waiting for j, which may be nil. joining is 1 if
 // cl is not yet among the waiters.
-func (f *keyFlight[K, V]) enlistLocked(cl *call[K, V], j *job, joining int) {
+func (f *keyFlight[K, V]) enlistLocked(cl *call[K, V], j *job.Job, joining int) {
 	if j == nil || cl.Purpose != flight.Reading {
 		return
 	}
@@ -132,15 +141,15 @@ func (f *keyFlight[K, V]) enlistLocked(cl *call[K, V], j *job, joining int) {
 	if f.hot {
 		demand++
 	}
-	j.ticket.Join(cl.deadline, demand)
+	j.Ticket.Join(cl.deadline, demand)
 }
 
 // dismissLocked lets the caller of w, which has its answer, go on.
 func (e *Engine[K, V]) dismissLocked(f *keyFlight[K, V], w *flight.Waiter, gaveUp bool) {
 	cl := e.callOf(w)
-	for _, j := range [...]*job{f.load.Load(), f.bypass} {
+	for _, j := range [...]*job.Job{f.load.Load(), f.bypass} {
 		if j != nil && w.Purpose == flight.Reading {
-			w.Answer.Shed = j.ticket.Leave(gaveUp) || w.Answer.Shed
+			w.Answer.Shed = j.Ticket.Leave(gaveUp) || w.Answer.Shed
 		}
 	}
 	w.Call = nil

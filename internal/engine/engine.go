@@ -10,6 +10,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 	"github.com/corral/corral/internal/logs"
 	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/taglog"
+	"github.com/corral/corral/internal/tally"
 	"github.com/corral/corral/internal/values"
 	"github.com/corral/corral/store"
 )
@@ -61,6 +63,8 @@ type Config[K comparable, V any] struct {
 	Copies  *local.Table[K, V]
 	Guard   *guard.Guard
 	Store   store.Store // or nil
+	// Loads, if nil, is set by New. The audit's engine shares the cache's.
+	Loads *LoadCounters
 }
 
 // An Observer is a corral.Observer.
@@ -71,13 +75,16 @@ type Observer interface {
 
 // Counters are the counts of corral.Stats. Reads are by source, but for those from copies.
 type Counters struct {
-	Hits                         local.Counter
-	Reads                        [flight.FromFallback + 1]atomic.Uint64
-	Stale, NotFound, Waits       atomic.Uint64
-	Loads, Refreshes, LoadErrors atomic.Uint64
-	Shed, Fenced, Unstorable     atomic.Uint64
-	WaitTime, LoadTime           atomic.Int64
-	WaitHistogram, LoadHistogram Histogram
+	Hits                                      local.Counter
+	Reads                                     [flight.FromFallback + 1]atomic.Uint64
+	Stale, NotFound, Shed, Fenced, Unstorable atomic.Uint64
+	Waits                                     tally.Durations
+}
+
+// LoadCounters count the calls of a loader.
+type LoadCounters struct {
+	tally.Durations
+	Refreshes, Errors atomic.Uint64
 }
 
 // A KeyLoad is one key's part in a call of a loader.
@@ -118,6 +125,7 @@ type Engine[K comparable, V any] struct {
 // New starts an Engine. It does not wait for the store.
 func New[K comparable, V any](config Config[K, V]) *Engine[K, V] {
 	e := &Engine[K, V]{Config: config, start: time.Now(), script: scriptOf(config.Observer)}
+	e.Loads = cmp.Or(e.Loads, new(LoadCounters))
 	e.View = taglog.NewView(e.Copies.Tick)
 	e.Partitions = guard.NewPartitions(e.Guard, e.Partition, e.callWitness)
 	e.Life, e.stop = context.WithCancel(context.Background())

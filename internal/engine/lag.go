@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"time"
@@ -87,8 +86,8 @@ func (e *Engine[K, V]) windowLocked(f *keyFlight[K, V], bypass bool) time.Durati
 
 // keepUntil returns a function that ends k's value with its window, or with the first provisional
 // value that its loader read. It returns nil if there can be neither. The function sets l.inWindow.
-func (l *load[K, V]) keepUntil(k loadKey[K, V]) func(*payload.Terms) time.Duration {
-	e, inputsEnd := l.driver.engine, l.inputsEnd()
+func (l *load[K, V]) keepUntil(k loadKey[K, V], inputsEnd time.Time) func(*payload.Terms) time.Duration {
+	e := l.driver.engine
 	if e.Lag == 0 && inputsEnd.IsZero() {
 		return nil
 	}
@@ -102,36 +101,4 @@ func (l *load[K, V]) keepUntil(k loadKey[K, V]) func(*payload.Terms) time.Durati
 		}
 		return until
 	}
-}
-
-// misled reports whether the loader was told that its keys had not just been written, and the
-// tags of what it returned show otherwise. It is then called again.
-func (l *load[K, V]) misled() bool { return l.inWindow && l.asked.Load() && !l.justWritten.Swap(true) }
-
-// JustWritten is corral.JustWritten.
-func JustWritten(ctx context.Context) bool {
-	j := jobOf(ctx)
-	if j == nil {
-		return false
-	}
-	j.asked.Store(true)
-	return j.justWritten.Load()
-}
-
-// useProvisional notes that j's loader has read a provisional value, which what it builds
-// must not outlast.
-func (j *job) useProvisional(expires time.Time) {
-	nesting.Lock()
-	defer nesting.Unlock()
-	if end := j.inputsEnd(); end.IsZero() || expires.Before(end) {
-		j.firstExpiry.Store(&expires)
-	}
-}
-
-// inputsEnd returns when the first provisional value that j's loader read expires, or the zero Time.
-func (j *job) inputsEnd() time.Time {
-	if end := j.firstExpiry.Load(); end != nil {
-		return *end
-	}
-	return time.Time{}
 }

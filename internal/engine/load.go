@@ -11,6 +11,7 @@ import (
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/freshness"
 	"github.com/corral/corral/internal/guard"
+	"github.com/corral/corral/internal/job"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/values"
@@ -20,7 +21,7 @@ import (
 // A load is one call of a loader, for one or more flights. The loader may never return,
 // so a timer abandons the load at Timeout or Close.
 type load[K comparable, V any] struct {
-	job
+	job.Job
 	plan[K, V]
 	driver *driver[K, V]
 	keys   []loadKey[K, V]
@@ -29,7 +30,7 @@ type load[K comparable, V any] struct {
 	// was waiting when it was planned.
 	initiator  *call[K, V]
 	background bool
-	context    loadContext
+	handover   *handover
 
 	// The rest is set just before the loader is called.
 	called bool
@@ -65,24 +66,25 @@ func (l *load[K, V]) perform() {
 		}
 		if l.ended.Swap(true) {
 			l.countAbandoned(-1)
-			l.ticket.Release()
+			l.Ticket.Release()
 			return
 		}
 		l.report(err)
-		l.ticket.Release()
+		l.Ticket.Release()
 		l.end(results, err)
 	}()
 	if err != nil {
 		return
 	}
 	ctx := l.begin()
-	defer l.timeout.Load().Stop()
+	defer l.Returned()
 	results, err = l.call(ctx)
-	if err == nil && l.misled() {
+	// The tags of what the loader returned may show that JustWritten should have been true.
+	if err == nil && l.inWindow && l.SetJustWritten() {
 		results = nil // or a panic would leave them in force
 		results, err = l.call(ctx)
 	}
-	if cause := l.context.reclaimed(); err != nil && cause != nil { // a loader that succeeds all the same counts
+	if cause := l.Cause(); err != nil && cause != nil { // a loader that succeeds all the same counts
 		err = cause
 	}
 }
@@ -91,16 +93,17 @@ func (l *load[K, V]) perform() {
 func (l *load[K, V]) begin() context.Context {
 	e := l.driver.engine
 	l.called, l.began = true, e.Now()
-	l.context.deadline = e.start.Add(l.began + e.Timeout)
-	var ctx context.Context = &l.context
+	l.Start(l.handover.values, e.start.Add(l.began+e.Timeout))
+	var ctx context.Context = &l.Job
 	if e.Observer != nil {
 		e.Log.Shield(func() { ctx, l.observed = e.Observer.StartLoad(ctx, e.Name, len(l.keys), l.background) })
 	}
 	l.version, l.stamp = e.View.Position()
 	l.eachFlight(func(i int, f *keyFlight[K, V]) {
 		if e.Lag > 0 {
-			l.keys[i].window = e.windowLocked(f, l.bypass)
-			l.justWritten.CompareAndSwap(false, l.began < l.keys[i].window)
+			if l.keys[i].window = e.windowLocked(f, l.bypass); l.began < l.keys[i].window {
+				l.SetJustWritten()
+			}
 		}
 		e.stepLocked(f, flight.LoadBegan{Bypass: l.bypass}, l.began)
 		if e.Reload != nil {
@@ -108,9 +111,9 @@ func (l *load[K, V]) begin() context.Context {
 			l.previous = e.ifValid(e.copyIn(f.Old().Copy))
 		}
 	})
-	l.timeout.Store(time.AfterFunc(e.Timeout, l.abandon))
+	l.AbandonAfter(e.Timeout, l.abandon)
 	if e.closed.Load() {
-		l.expire() // Close may have looked just before the timer was there
+		l.AbandonNow() // Close may have looked just before the timer was there
 	}
 	return ctx
 }
@@ -127,15 +130,13 @@ func (l *load[K, V]) eachFlight(visit func(i int, f *keyFlight[K, V])) {
 // call runs the loader, and the rest of the user's code that its values need.
 func (l *load[K, V]) call(ctx context.Context) ([]flight.Result, error) {
 	e := l.driver.engine
-	runningLoaders.Add(1)
-	defer runningLoaders.Add(-1)
 	var one V
 	var many map[K]V
 	var err error
 	key, batch := l.keys[0].flight.key, false
 	switch old := l.previous; {
 	case l.own != nil:
-		one, err = l.own.run(ctx)
+		one, err = l.own.Run(ctx)
 	case len(l.keys) > 1 || e.Load == nil:
 		keys := make([]K, len(l.keys))
 		for i, k := range l.keys {
@@ -159,23 +160,23 @@ func (l *load[K, V]) call(ctx context.Context) ([]flight.Result, error) {
 		return nil, fmt.Errorf("corral: LoadMany must leave absent keys out, but failed a batch with: %s", fmt.Sprint(err))
 	}
 
-	now, fitness, strays := e.Now(), l.fitness(), err == nil && l.hasStrays(many)
-	birth := values.Birth{Life: freshness.Life{Loaded: now, Delta: now - l.began}, Stale: fitness == flight.Stale}
+	now, inputs, strays := e.Now(), l.Inputs(), err == nil && l.hasStrays(many)
+	birth := values.Birth{Life: freshness.Life{Loaded: now, Delta: now - l.began}, Stale: inputs.Fitness == flight.Stale}
 	results := make([]flight.Result, len(l.keys))
 	for i, k := range l.keys {
 		found := err == nil
-		birth.Draw, birth.Until = e.draw(), l.keepUntil(k)
+		birth.Draw, birth.Until = e.draw(), l.keepUntil(k, inputs.Expiry)
 		if batch && found {
 			one, found = many[k.flight.key]
 		}
 		switch {
 		case found:
-			results[i] = l.loaded(k, e.Values.Build(k.flight.key, one, birth), fitness)
+			results[i] = l.loaded(k, e.Values.Build(k.flight.key, one, birth), inputs.Fitness)
 		case strays:
 			e.Log.StrayKeys()
 			results[i] = l.failed(errStrays)
 		default:
-			results[i] = l.loaded(k, e.Values.BuildAbsence(k.flight.key, absence, birth), fitness)
+			results[i] = l.loaded(k, e.Values.BuildAbsence(k.flight.key, absence, birth), inputs.Fitness)
 		}
 	}
 	return results, nil

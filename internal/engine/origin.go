@@ -7,6 +7,7 @@ import (
 
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/guard"
+	"github.com/corral/corral/internal/job"
 )
 
 // This file has a load's dealings with the guard of its origin.
@@ -18,18 +19,15 @@ func (l *load[K, V]) admit() error {
 		return l.refusal
 	}
 	if e.script.AwaitTurn != nil {
-		l.ticket.AwaitTurn = func() { e.AwaitTurn(fmt.Sprint("queue ", l.bypass), l.keys[0].flight.key) }
-		l.ticket.AwaitTurn()
+		l.Ticket.AwaitTurn = func() { e.AwaitTurn(fmt.Sprint("queue ", l.bypass), l.keys[0].flight.key) }
+		l.Ticket.AwaitTurn()
 	}
-	err := l.ticket.Wait(e.Life.Done())
+	err := l.Ticket.Wait(e.Life.Done())
 	if e.closed.Load() {
 		return ErrClosed
 	}
 	return err
 }
-
-// Reclaim implements guard.Load.
-func (l *load[K, V]) Reclaim(cause error) { l.context.cancel(cause) }
 
 // abandon ends a load whose loader has not returned. The loader keeps its slot until it does.
 func (l *load[K, V]) abandon() {
@@ -47,13 +45,6 @@ func (l *load[K, V]) abandon() {
 	l.driver.run(nil)
 }
 
-// expire abandons the load now, if its loader has been called. j may be nil.
-func (j *job) expire() {
-	if j != nil && j.timeout.Load() != nil {
-		j.timeout.Load().Reset(0)
-	}
-}
-
 func (l *load[K, V]) countAbandoned(change int) {
 	l.eachFlight(func(_ int, f *keyFlight[K, V]) {
 		s := f.shard
@@ -66,7 +57,7 @@ func (l *load[K, V]) countAbandoned(change int) {
 
 // report tells the guard, the Observer, the log and the counters how the load went.
 func (l *load[K, V]) report(err error) {
-	e, n, first := l.driver.engine, &l.driver.engine.Counters, l.keys[0].flight
+	e, first := l.driver.engine, l.keys[0].flight
 	if !l.called {
 		if guard.Refused(err) && !l.background {
 			e.Log.Shed(err)
@@ -74,29 +65,26 @@ func (l *load[K, V]) report(err error) {
 		}
 		return
 	}
-	l.context.cancel(nil)
-	took := e.Now() - l.began
-	n.Loads.Add(1)
-	n.LoadTime.Add(int64(took))
-	n.LoadHistogram.observe(took)
+	l.Cancel(nil)
+	e.Loads.Add(e.Now() - l.began)
 	if l.background {
-		n.Refreshes.Add(1)
+		e.Loads.Refreshes.Add(1)
 	}
 	if l.observed != nil {
 		e.Log.Shield(func() { l.observed(err) })
 	}
 	switch {
 	case err == nil:
-		first.partition.Witnesses.Add(first.key, l.context.handover)
-		l.ticket.Succeeded()
+		first.partition.Witnesses.Add(first.key, l.handover)
+		l.Ticket.Succeeded()
 	case errors.Is(err, guard.ErrUnwanted) || e.closed.Load():
-	case errors.Is(err, ErrOverloaded) || errors.Is(err, errCycle): // cancelled as hung, or from a nested read
-		n.LoadErrors.Add(1)
+	case errors.Is(err, ErrOverloaded) || errors.Is(err, job.ErrCycle): // cancelled as hung, or from a nested read
+		e.Loads.Errors.Add(1)
 	default:
-		n.LoadErrors.Add(1)
+		e.Loads.Errors.Add(1)
 		isDown := false
 		e.Log.Shield(func() { isDown = guard.Unreachable(err) }) // the methods of a nil pointer may panic
-		l.ticket.Failed(first.id, isDown)
+		l.Ticket.Failed(first.id, isDown)
 	}
 	e.Log.Breaker(err != nil, e.Guard)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/guard"
+	"github.com/corral/corral/internal/job"
 )
 
 // maxAbandoned is how many of a key's loads may outlive their Timeout.
@@ -43,38 +44,36 @@ func (d *driver[K, V]) planLocked(f *keyFlight[K, V], out *flight.Effects, bypas
 	want.batch = e.LoadMany != nil && !out.Alone && !witness
 	l := batchAmong(d.tasks, want)
 	if l == nil {
-		l = &load[K, V]{plan: want, driver: d, background: true}
-		l.keys, l.context = l.oneKey[:0], loadContext{handover: cmp.Or(handover, noHandover), job: &l.job}
-		l.ticket.Init(f.partition.Client, l)
+		l = &load[K, V]{plan: want, driver: d, background: true, handover: cmp.Or(handover, noHandover)}
+		l.keys = l.oneKey[:0]
+		l.Ticket.Init(f.partition.Client, &l.Job)
 		d.tasks = append(d.tasks, l)
 	}
 	if l.initiator == nil && initiator != nil {
-		l.initiator, l.context.handover, l.parent = initiatorCall, handover, initiatorCall.parent
+		l.initiator, l.handover, l.Parent = initiatorCall, handover, initiatorCall.parent
 		if bypass {
-			l.callerDeadline = initiatorCall.deadline
+			l.CallerDeadline = initiatorCall.deadline
 		}
 	}
 	l.keys = append(l.keys, loadKey[K, V]{flight: f, initiator: initiator, id: out.Token, placeholder: f.placeholder})
 
 	switch {
 	case witness:
-		l.ticket.Serve(guard.Witness)
+		l.Ticket.Serve(guard.Witness)
 	case !bypass && out.IsRefresh && l.own == nil:
-		l.ticket.Serve(guard.Refresh)
+		l.Ticket.Serve(guard.Refresh)
 	}
 	f.half = nil
 	if bypass {
-		f.bypass = &l.job
+		f.bypass = &l.Job
 	} else {
-		f.load.Store(&l.job)
+		f.load.Store(&l.Job)
 	}
 	for _, w := range f.Waiters() {
 		cl := e.callOf(w)
 		l.background = l.background && w.Purpose != flight.Reading
-		f.enlistLocked(cl, &l.job, 0)
-		if cl.lender != nil {
-			cl.lender.ticket.Lend(&l.ticket)
-		}
+		f.enlistLocked(cl, &l.Job, 0)
+		cl.parent.LendTo(&l.Job)
 	}
 }
 
@@ -85,7 +84,7 @@ type plan[K comparable, V any] struct {
 	half          *flight.Result
 	// callerValues is set if the loader sees a caller's values, so that callers cannot share a batch.
 	callerValues *handover
-	own          *ownLoader[V]
+	own          *job.OwnLoader[V]
 	refusal      error
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/job"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/taglog"
 )
@@ -19,7 +20,7 @@ type Request[V any] struct {
 	// Load is the caller's own loader, if it has one.
 	Load func(context.Context) (V, error)
 
-	parent   *job // the load whose loader has made the request, if any
+	parent   *job.Job // the load whose loader has made the request, if any
 	handover *handover
 }
 
@@ -100,7 +101,9 @@ func (e *Engine[K, V]) refreshAndCount(ctx context.Context, r *Request[V], a fli
 	if r.Purpose != flight.Peeking && e.due(a, now) {
 		a, now = e.refresh(ctx, r, a), e.Now()
 	}
-	e.noteUse(r, a)
+	if r.parent != nil && a.Copy != nil {
+		r.parent.Use(e.inputOf(a, r.Strict))
+	}
 	answer := Answer[K, V]{Copy: e.copyIn(a.Copy), Source: a.Source, Stale: a.Stale, Err: a.Err}
 	if answer.Copy != nil {
 		answer.Age = max(now-answer.Copy.Loaded, 0)

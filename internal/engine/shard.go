@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/job"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
@@ -42,12 +43,12 @@ type keyFlight[K comparable, V any] struct {
 	shard  *shard[K, V]
 	driver *driver[K, V]
 	// load is set from the flight's Load to its LoadEnded. Cycle detection reads it unlocked.
-	load atomic.Pointer[job]
+	load atomic.Pointer[job.Job]
 
 	// The rest is guarded by the shard.
 	flight.Flight
 	next   *keyFlight[K, V] // another key with the same id
-	bypass *job
+	bypass *job.Job
 	// trigger is from the first call that wanted a load. A load with no caller gets it.
 	trigger *handover
 	// window is the end of the Lag window that the key's record has shown. sawRecord means that
@@ -212,8 +213,8 @@ func (e *Engine[K, V]) stepAll(event flight.Event) {
 			for ; f != nil; f = f.next {
 				e.tellLocked(f, event, e.Now())
 				if e.closed.Load() {
-					f.load.Load().expire()
-					f.bypass.expire()
+					f.load.Load().AbandonNow()
+					f.bypass.AbandonNow()
 				}
 			}
 		}

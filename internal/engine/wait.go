@@ -28,13 +28,11 @@ func (e *Engine[K, V]) wait(cl *call[K, V]) (now time.Duration) {
 			e.leave(&cl.waiters[i], flight.Left{Answer: flight.Answer{Err: err}})
 		}
 		if cl.own != nil {
-			cl.own.revoke()
+			cl.own.Revoke()
 		}
 		now = e.Now()
 		if cl.Purpose == flight.Reading {
-			e.Counters.Waits.Add(1)
-			e.Counters.WaitTime.Add(int64(now - cl.Arrived))
-			e.Counters.WaitHistogram.observe(now - cl.Arrived)
+			e.Counters.Waits.Add(now - cl.Arrived)
 		}
 	}()
 	var soft <-chan time.Time
@@ -46,12 +44,11 @@ func (e *Engine[K, V]) wait(cl *call[K, V]) (now time.Duration) {
 		defer func() { end(err) }()
 	}
 	if cl.Strict {
-		cl.parent.ticket.Pause()
-		defer cl.parent.ticket.Resume()
+		cl.parent.Ticket.Pause()
+		defer cl.parent.Ticket.Resume()
 	}
 	if cl.parent != nil && cl.Purpose != flight.Peeking {
-		e.nest(cl, +1)
-		defer e.nest(cl, -1)
+		defer e.nest(cl)()
 	}
 	for hurry := e.timeToHurry(cl); ; {
 		select {
@@ -66,7 +63,7 @@ func (e *Engine[K, V]) wait(cl *call[K, V]) (now time.Duration) {
 			for i := range cl.waiters {
 				w := &cl.waiters[i]
 				a := e.staleIfError(w, errSlow)
-				if (a.Err == nil || e.Fallback != nil) && (cl.own == nil || cl.own.revokeIfIdle()) {
+				if (a.Err == nil || e.Fallback != nil) && (cl.own == nil || cl.own.RevokeIfIdle()) {
 					e.leave(w, flight.Left{Answer: a, StillWanted: true})
 				}
 			}
@@ -83,10 +80,8 @@ func (e *Engine[K, V]) patience(cl *call[K, V]) (patience, slowTrip time.Duratio
 
 // pace returns how long the loads that cl may need take, as a rule and at worst.
 func (cl *call[K, V]) pace() (usual, slowest time.Duration) {
-	for i := range cl.waiters {
-		if f := cl.waiters[i].flight; f != nil {
-			return f.partition.Pace()
-		}
+	for _, f := range cl.joined {
+		return f.partition.Pace()
 	}
 	return 0, 0
 }
@@ -114,7 +109,7 @@ func (e *Engine[K, V]) hurry(cl *call[K, V]) <-chan time.Time {
 		e.withWaiting(w, func(f *keyFlight[K, V]) {
 			j := f.load.Load()
 			out := e.stepLocked(f, flight.Hurried{
-				Waiter: &w.Waiter, SlowTrip: slowTrip, TimeToLoad: usual < time.Until(cl.deadline), LoadBlocked: j != nil && j.ticket.Paused(),
+				Waiter: &w.Waiter, SlowTrip: slowTrip, TimeToLoad: usual < time.Until(cl.deadline), LoadBlocked: j != nil && j.Ticket.Paused(),
 			}, e.Now())
 			if out.WakeAt == 0 || out.Done {
 				drivers = append(drivers, f.driver)

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/guard"
+	"github.com/corral/corral/internal/payload"
 )
 
 const ms = time.Millisecond
@@ -27,7 +29,7 @@ const (
 	rateReached = "rate limit reached"
 	breakerOpen = "circuit breaker is open"
 	hanging     = "the origin has stopped answering"
-	unwanted    = "nobody is waiting for the load"
+	unwanted    = "corral: nobody is waiting for the load: context canceled"
 )
 
 // An origin is a Guard on fake time. Its own methods for starting loads are those
@@ -88,7 +90,7 @@ type load struct {
 	state string
 }
 
-func (l *load) Reclaim(cause error) { l.become(cause.Error()) }
+func (l *load) Cancel(cause error) { l.become(reasonOf(cause)) }
 
 func (l *load) become(state string) {
 	l.mu.Lock()
@@ -117,7 +119,7 @@ func (c *cache) ask(l *load) *load {
 	c.t.Cleanup(l.giveUp)
 	go func() {
 		if err := l.Wait(giveUp); err != nil {
-			l.become(err.Error())
+			l.become(reasonOf(err))
 		} else {
 			l.become(running)
 		}
@@ -216,4 +218,11 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 	if got != want {
 		tb.Fatalf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func reasonOf(err error) string {
+	if refusal, ok := errors.AsType[guard.Refusal](err); ok && errors.Is(err, payload.ErrOverloaded) {
+		return string(refusal)
+	}
+	return err.Error()
 }

@@ -137,7 +137,7 @@ func (g *Guard) reclaim(overdue []*slot, now time.Duration) {
 
 func (g *Guard) cancel(s *slot, cause error, now time.Duration) {
 	s.cancelled = true
-	s.owner.load.Reclaim(cause)
+	s.owner.load.Cancel(cause)
 	g.measure(s, now, limit.Cancelled)
 	g.noteLoss(s.owner.client, now)
 }

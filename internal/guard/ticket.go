@@ -51,8 +51,8 @@ type Ticket struct {
 
 // A Load is what a Ticket is for.
 type Load interface {
-	// Reclaim asks a running load to give up its slot. It must not block.
-	Reclaim(cause error)
+	// Cancel asks a running load to give up its slot. It must not block.
+	Cancel(cause error)
 }
 
 // Init ties a zero Ticket to c.

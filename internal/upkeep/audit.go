@@ -32,9 +32,9 @@ const (
 // at every load, as one with the time of its loading does.
 type Audit[K comparable, V any] struct {
 	Mismatches atomic.Uint64
-	// Origin loads as the cache does, with the same guard, but has no store and keeps nothing.
-	Origin *engine.Engine[K, V]
 
+	// origin loads as the cache does, with the same guard, but has no store and keeps nothing.
+	origin   *engine.Engine[K, V]
 	cache    *engine.Engine[K, V]
 	same     func(a, b *local.Copy[K, V]) bool
 	report   func(key K, cached, current V)
@@ -55,11 +55,11 @@ func (u *Upkeep[K, V]) StartAudit(rate float64, report func(key K, cached, curre
 	config := u.engine.Config
 	config.Store, config.Lag, config.Copies = nil, 0, local.NewTable[K, V](1, 1)
 	config.Flights = flight.Config{HasLoader: true}
-	a := &Audit[K, V]{Origin: engine.New(config), cache: u.engine, same: config.Values.Comparer(), report: report}
+	a := &Audit[K, V]{origin: engine.New(config), cache: u.engine, same: comparer[K](config.Values.Codec), report: report}
 	perDraw := int(math.Ceil(rate * auditRound.Seconds()))
 	u.engine.Background.Go(func() { u.every(auditSample, u.engine.Copies.Tick) })
 	u.engine.Background.Go(func() {
-		defer a.Origin.Close() // with no store it has nothing to report
+		defer a.origin.Close() // with no store it has nothing to report
 		u.every(time.Duration(float64(time.Second)/rate), func() { u.engine.Log.Shield(func() { a.step(perDraw) }) })
 	})
 	return a
@@ -132,7 +132,7 @@ func (a *Audit[K, V]) inUse(cp *local.Copy[K, V]) bool {
 
 // load returns nil if the origin had no slot to spare, or gave nothing to go by.
 func (a *Audit[K, V]) load(key K) *local.Copy[K, V] {
-	found := a.Origin.Read(a.cache.Life, key, engine.Request[V]{Demand: flight.Demand{Purpose: flight.Warming, Oldest: flight.AnyAge}})
+	found := a.origin.Read(a.cache.Life, key, engine.Request[V]{Demand: flight.Demand{Purpose: flight.Warming, Oldest: flight.AnyAge}})
 	if found.Copy == nil || found.Stale || found.Copy.Terms.Provisional {
 		return nil
 	}

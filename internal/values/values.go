@@ -49,9 +49,10 @@ type Codec[V any] interface {
 type Builder[K comparable, V any] struct {
 	// Type is the fingerprint under which the store files the values.
 	Type uint64
+	// Codec is nil without a store.
+	Codec Codec[V]
 
 	config   Config[K, V]
-	codec    Codec[V] // nil without a store
 	absences absences
 	endless  atomic.Bool
 }
@@ -63,9 +64,9 @@ func New[K comparable, V any](config Config[K, V]) (_ *Builder[K, V], err error)
 	if !config.Stored {
 		return v, nil
 	}
-	v.codec, v.Type = config.Codec, codec.Versioned(codec.Fingerprint[V](config.Codec), config.Version)
-	if v.codec == nil {
-		if v.codec, err = codec.New[V](MaxBytes); err != nil {
+	v.Codec, v.Type = config.Codec, codec.Versioned(codec.Fingerprint[V](config.Codec), config.Version)
+	if v.Codec == nil {
+		if v.Codec, err = codec.New[V](MaxBytes); err != nil {
 			return nil, fmt.Errorf("corral: Config.Codec is required, since the default cannot carry the whole value: %w", err)
 		}
 	}
@@ -105,7 +106,7 @@ func (v *Builder[K, V]) Build(key K, value V, birth Birth) Built[K, V] {
 	var ttl time.Duration
 	var encoded []byte
 	ttl, b.Copy.Terms = v.terms(key, value)
-	if v.codec != nil {
+	if v.Codec != nil {
 		encoded, b.Unstorable = v.encode(b.Copy)
 	}
 	return v.complete(b, birth, ttl, encoded)
@@ -135,7 +136,7 @@ func (v *Builder[K, V]) complete(b Built[K, V], birth Birth, ttl time.Duration, 
 	}
 	if b.Unstorable != nil {
 		b.Entry.Data = payload.Placeholder
-	} else if v.codec != nil {
+	} else if v.Codec != nil {
 		b.Entry.Data = (&payload.Payload{Terms: *cp.Terms, Delta: cp.Delta, Value: encoded, Stale: birth.Stale}).Encode()
 	}
 	return b
@@ -182,7 +183,7 @@ func (v *Builder[K, V]) encode(cp *local.Copy[K, V]) (encoded []byte, failure *U
 			encoded, failure = nil, &UnstorableError{"Codec panicked", fmt.Errorf("%v", value)}
 		}
 	}()
-	switch encoded, err := v.codec.Encode(cp.Value); {
+	switch encoded, err := v.Codec.Encode(cp.Value); {
 	case err != nil && v.config.Codec == nil: // the default names only types and limits
 		return nil, &UnstorableError{Reason: err.Error()}
 	case err != nil:
@@ -229,7 +230,7 @@ func (v *Builder[K, V]) parse(key K, data []byte) (cp *local.Copy[K, V]) {
 	if p.Absent {
 		cp.Terms = v.absences.named(p.Value)
 	} else {
-		if cp.Value, err = v.codec.Decode(p.Value); err != nil {
+		if cp.Value, err = v.Codec.Decode(p.Value); err != nil {
 			return nil
 		}
 		cp.Terms = v.storedTerms(cp, p.Terms)

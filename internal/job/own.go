@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 	"github.com/corral/corral/internal/guard"
 )
 
-// An ownLoader is the loader of one GetOrLoad, lent to the key's flight for the
+// An OwnLoader is the loader of one GetOrLoad, lent to the key's flight for the
 // duration of that call.
-type ownLoader[V any] struct {
+type OwnLoader[V any] struct {
 	// caller may be read only while the loader has the token from idle.
 	caller context.Context
 	load   func(context.Context) (V, error)
@@ -21,14 +21,16 @@ type ownLoader[V any] struct {
 	leave context.CancelFunc
 }
 
-func newOwnLoader[V any](caller context.Context, load func(context.Context) (V, error)) *ownLoader[V] {
-	o := &ownLoader[V]{caller: caller, load: load, idle: make(chan struct{}, 1)}
+// NewOwnLoader returns load, to be run with the values of caller. Revoke must follow.
+func NewOwnLoader[V any](caller context.Context, load func(context.Context) (V, error)) *OwnLoader[V] {
+	o := &OwnLoader[V]{caller: caller, load: load, idle: make(chan struct{}, 1)}
 	o.left, o.leave = context.WithCancel(context.Background())
 	o.idle <- struct{}{}
 	return o
 }
 
-func (o *ownLoader[V]) run(ctx context.Context) (value V, err error) {
+// Run calls the loader, or returns guard.ErrUnwanted if its caller has left.
+func (o *OwnLoader[V]) Run(ctx context.Context) (value V, err error) {
 	select {
 	case <-o.idle:
 		defer func() { o.idle <- struct{}{} }()
@@ -57,9 +59,9 @@ func (c withValuesOf) Value(key any) any {
 	return c.caller.Value(key)
 }
 
-// revoke waits for the loader if it is running, and keeps it from starting. It
+// Revoke waits for the loader if it is running, and keeps it from starting. It
 // cancels the loader only if the caller's context has ended.
-func (o *ownLoader[V]) revoke() {
+func (o *OwnLoader[V]) Revoke() {
 	if o.revoked {
 		return
 	}
@@ -71,7 +73,8 @@ func (o *ownLoader[V]) revoke() {
 	}
 }
 
-func (o *ownLoader[V]) revokeIfIdle() bool {
+// RevokeIfIdle is Revoke unless the loader is running, and reports whether it is revoked.
+func (o *OwnLoader[V]) RevokeIfIdle() bool {
 	select {
 	case <-o.idle:
 		o.revoked = true

@@ -1,4 +1,4 @@
-package values
+package upkeep
 
 import (
 	"bytes"
@@ -6,15 +6,15 @@ import (
 
 	"github.com/corral/corral/internal/codec"
 	"github.com/corral/corral/internal/local"
+	"github.com/corral/corral/internal/values"
 )
 
-// Comparer returns a function that reports whether two copies hold the same answer. Either may
+// comparer returns a function that reports whether two copies hold the same answer. Either may
 // have been through the store, which keeps less than reflect.DeepEqual sees, such as a time's
 // monotonic reading. So unequal values are compared again as the codec would leave them.
-func (v *Builder[K, V]) Comparer() func(a, b *local.Copy[K, V]) bool {
-	via := v.codec
+func comparer[K comparable, V any](via values.Codec[V]) func(a, b *local.Copy[K, V]) bool {
 	if via == nil {
-		if standard, err := codec.New[V](MaxBytes); err == nil {
+		if standard, err := codec.New[V](values.MaxBytes); err == nil {
 			via = standard
 		}
 	}
@@ -26,7 +26,7 @@ func (v *Builder[K, V]) Comparer() func(a, b *local.Copy[K, V]) bool {
 	}
 }
 
-func sameStored[V any](via Codec[V], a, b V) bool {
+func sameStored[V any](via values.Codec[V], a, b V) bool {
 	encodedA, errA := via.Encode(a)
 	encodedB, errB := via.Encode(b)
 	if errA != nil || errB != nil {
