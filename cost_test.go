@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"runtime/metrics"
 	"testing"
 	"time"
 	"weak"
@@ -98,5 +99,25 @@ func TestALoadKeepsNothingOfACallerWhoHasBeenAnswered(t *testing.T) {
 		w.ok(err)
 		wantFreed(w, "caller's context", weak.Make(ctx))
 		equal(w, "loads running", w.count(&w.running), 1)
+	})
+}
+
+// The claim, the load and the fill share it.
+func TestAMissTakesOneGoroutine(t *testing.T) {
+	either(t, func(w *world) {
+		node := w.node(config{Load: func(context.Context, int) (string, error) { return "v", nil }})
+		created := func() uint64 {
+			sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+			metrics.Read(sample)
+			return sample[0].Value.Uint64()
+		}
+		least := uint64(math.MaxUint64) // the runtime starts some of its own now and then
+		for key := range 20 {
+			before := created()
+			w.want(node, key, "v")
+			pass(0)
+			least = min(least, created()-before)
+		}
+		equal(w, "goroutines", least, 1)
 	})
 }

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/corral/corral"
-	"github.com/corral/corral/internal/engine"
+	"github.com/corral/corral/internal/replay"
 )
 
 // malformed returns an error that quotes the first negative key, if there is one.
@@ -356,8 +356,8 @@ type scriptedObserver struct {
 	awaitTurn func(what string)
 }
 
-func (o scriptedObserver) Script() engine.Script {
-	return engine.Script{Random: rand.Uint64, AwaitTurn: o.awaitTurn}
+func (o scriptedObserver) Script() replay.Script {
+	return replay.Script{Random: rand.Uint64, AwaitTurn: o.awaitTurn}
 }
 
 func TestAWitnessThatCloseOvertakesAsksForNoSlot(t *testing.T) {

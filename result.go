@@ -5,16 +5,16 @@ import (
 
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
-	"github.com/corral/corral/internal/values"
+	"github.com/corral/corral/internal/payload"
 )
 
 // Errors to match with errors.Is.
 var (
 	// ErrNotFound means that the origin has no such key. Loaders return it,
 	// and so do reads, on every node. It also matches sql.ErrNoRows.
-	ErrNotFound = values.ErrNotFound
+	ErrNotFound = payload.ErrNotFound
 	// ErrOverloaded means that the Origin refused a load to protect itself.
-	ErrOverloaded = engine.ErrOverloaded
+	ErrOverloaded = payload.ErrOverloaded
 	// ErrClosed means that the cache has been closed.
 	ErrClosed = engine.ErrClosed
 )

@@ -2,6 +2,7 @@ package corral
 
 import (
 	"context"
+	"errors"
 
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
@@ -53,4 +54,10 @@ func (c *Cache[K, V]) Name() string { return c.engine.Name }
 
 // KeyText returns the text by which the Store, the outbox and the corral command
 // know key. It is an error if the cache has no Store.
-func (c *Cache[K, V]) KeyText(key K) (string, error) { return c.engine.KeyText(key) }
+func (c *Cache[K, V]) KeyText(key K) (string, error) {
+	if c.engine.Store == nil {
+		return "", errors.New("corral: keys have no text in a cache without a Store")
+	}
+	text, _, err := c.engine.Keys.Name(key)
+	return text, err
+}

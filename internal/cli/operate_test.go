@@ -101,6 +101,8 @@ func TestInspectShowsEachState(t *testing.T) {
 
 	s.Get(ctx, "gone")
 	inspect("gone", "state not found")
+	s.InvalidateTags(ctx, "any")
+	inspect("gone", "state absent", "invalidated, by a tag")
 	inspect("\x1b[2J", "state absent")
 	testserver.Await(t, "a failure to show", func() bool {
 		s.Get(ctx, "broken")

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding"
+	"fmt"
 	"hash/maphash"
 	"reflect"
 	"strconv"
@@ -22,6 +23,22 @@ type Keys[K comparable] struct {
 
 // HashText returns the hash of the key with this text.
 func (k Keys[K]) HashText(text string) uint64 { return maphash.String(k.seed, text) }
+
+// maxKeyBytes bounds a key's text.
+const maxKeyBytes = 64 << 10
+
+// Name returns key's text and its Hash, or an error if the store could not take it.
+func (k Keys[K]) Name(key K) (text string, hash uint64, err error) {
+	switch text, err = k.Text(key); {
+	case err != nil:
+		return "", 0, fmt.Errorf("corral: cannot write key: %w", err)
+	case len(text) > maxKeyBytes:
+		return "", 0, fmt.Errorf("corral: key of %d bytes is longer than %d", len(text), maxKeyBytes)
+	case text == "": // as with LocalKeys
+		return "", k.Hash(key), nil
+	}
+	return text, k.HashText(text), nil
+}
 
 // LocalKeys returns the Keys of a cache with no store, whose texts are empty.
 func LocalKeys[K comparable]() Keys[K] {

@@ -32,6 +32,34 @@ type waiter[K comparable, V any] struct {
 	flight *keyFlight[K, V] // nil if it was answered without one
 }
 
+// A handover is all that a shared load may know of the call that caused it. It is made on
+// the caller's goroutine, since the caller's context may be reused once the call returns.
+type handover struct{ values context.Context }
+
+// noHandover is the handover of a cache that asks for none.
+var noHandover = &handover{context.Background()}
+
+// A carrier is an Observer that needs something of the caller's context.
+type carrier interface {
+	Carry(caller, load context.Context) context.Context
+}
+
+// handOver makes r's handover when it is first needed, so that a read from a copy costs
+// nothing and all of one call's loads may share a batch.
+func (e *Engine[K, V]) handOver(caller context.Context, r *Request[V]) *handover {
+	if r.handover != nil {
+		return r.handover
+	}
+	r.handover = noHandover
+	if e.Context != nil {
+		r.handover = &handover{context.WithoutCancel(e.Context(caller))}
+	}
+	if carrier, ok := e.Observer.(carrier); ok {
+		r.handover = &handover{context.WithoutCancel(carrier.Carry(caller, r.handover.values))}
+	}
+	return r.handover
+}
+
 func (e *Engine[K, V]) newCall(ctx context.Context, r *Request[V], keys ...K) *call[K, V] {
 	if r.Purpose != flight.Peeking {
 		e.handOver(ctx, r)
@@ -102,7 +130,7 @@ func (e *Engine[K, V]) join(cl *call[K, V], w *waiter[K, V], d *driver[K, V]) {
 	now := cl.Arrived
 	node := e.nodeLocked(n.id, e.copyOf(n.key, n.id), now)
 	cp := e.copyIn(node.Copy.Copy)
-	verified := cp != nil && e.verified(cp, now) && !cl.Strict
+	verified := e.verified(cp, now) && !cl.Strict
 	storeIsNoHelp := verified || e.Link == nil
 	switch {
 	case node.Closed:

@@ -26,41 +26,22 @@ func (*Engine[K, V]) copyIn(passed any) *local.Copy[K, V] {
 	return cp
 }
 
-// verified reports whether cp is current, as far as this node can be expected to know.
+// verified reports whether cp, which may be nil, is current, as far as this node can be expected to know.
 // While the store is down, that is any copy not known to have changed.
 func (e *Engine[K, V]) verified(cp *local.Copy[K, V], now time.Duration) bool {
-	valid, heard := e.check(cp)
-	return valid && !cp.Doubted() && (heard && cp.Trusted(now) || e.storeIs(store.Down))
+	return e.ifValid(cp) != nil && !cp.Doubted() && (cp.Trusted(now) && !e.View.GapSince(cp.Version) || e.storeIs(store.Down))
 }
 
 func (e *Engine[K, V]) storeIs(state store.State) bool {
 	return e.Link != nil && e.Link.State() == state
 }
 
-// check judges cp by the tag log: see taglog.View.Check.
-func (e *Engine[K, V]) check(cp *local.Copy[K, V]) (valid, heard bool) {
-	if cp.Terms.Absent {
-		return e.View.CheckAbsence(cp.Version)
-	}
-	return e.View.Check(cp.Version, cp.Terms.Tags)
-}
-
-// admits reports whether the tag log leaves cp valid as an entry with this stamp.
-func (e *Engine[K, V]) admits(stamp store.Stamp, cp *local.Copy[K, V]) bool {
-	if cp.Terms.Absent {
-		return e.View.AdmitsAbsence(stamp)
-	}
-	return e.View.Admits(stamp, cp.Terms.Tags)
-}
-
 // ifValid returns cp, which may be nil, unless a tag has invalidated it.
 func (e *Engine[K, V]) ifValid(cp *local.Copy[K, V]) *local.Copy[K, V] {
-	if cp != nil {
-		if valid, _ := e.check(cp); valid {
-			return cp
-		}
+	if cp == nil || !e.View.Valid(cp.Version, cp.Terms) {
+		return nil
 	}
-	return nil
+	return cp
 }
 
 // copyOf returns key's copy, valid or not.

@@ -24,20 +24,15 @@ import (
 	"github.com/corral/corral/internal/link"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/logs"
-	"github.com/corral/corral/internal/payload"
+	"github.com/corral/corral/internal/replay"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/internal/tally"
 	"github.com/corral/corral/internal/values"
 	"github.com/corral/corral/store"
 )
 
-// These are the errors of the same names in package corral.
-var (
-	ErrOverloaded = payload.ErrOverloaded
-	ErrClosed     = errors.New("corral: cache closed")
-)
-
-const maxKeyBytes = 64 << 10
+// ErrClosed is corral.ErrClosed.
+var ErrClosed = errors.New("corral: cache closed")
 
 // Config is corral.Config, validated and with its defaults applied.
 type Config[K comparable, V any] struct {
@@ -113,7 +108,7 @@ type Engine[K comparable, V any] struct {
 	Life       context.Context
 	Background sync.WaitGroup
 
-	script    Script
+	script    replay.Script
 	shards    [shardCount]shard[K, V]
 	refreshes refreshQueue[K, V]
 	exchanges sync.Pool
@@ -124,7 +119,7 @@ type Engine[K comparable, V any] struct {
 
 // New starts an Engine. It does not wait for the store.
 func New[K comparable, V any](config Config[K, V]) *Engine[K, V] {
-	e := &Engine[K, V]{Config: config, start: time.Now(), script: scriptOf(config.Observer)}
+	e := &Engine[K, V]{Config: config, start: time.Now(), script: replay.Of(config.Observer)}
 	e.Loads = cmp.Or(e.Loads, new(LoadCounters))
 	e.View = taglog.NewView(e.Copies.Tick)
 	e.Partitions = guard.NewPartitions(e.Guard, e.Partition, e.callWitness)
@@ -162,8 +157,13 @@ func (e *Engine[K, V]) Close() error {
 // Now reads the monotonic clock. No value's age depends on a wall clock.
 func (e *Engine[K, V]) Now() time.Duration { return time.Since(e.start) }
 
-// draw returns a random number in [0, 1).
-func (e *Engine[K, V]) draw() float64 { return float64(e.script.Random()>>11) / (1 << 53) }
+// AwaitTurn does nothing unless a test is replaying a run. The keys tell apart goroutines that are
+// about to do the same thing.
+func (e *Engine[K, V]) AwaitTurn(action string, keys ...K) {
+	if e.script.AwaitTurn != nil {
+		e.script.AwaitTurn(fmt.Sprint(action, keys))
+	}
+}
 
 // A name is a key, its text in the store, and its hash and partition on this node.
 type name[K comparable] struct {
@@ -177,16 +177,6 @@ type name[K comparable] struct {
 func (e *Engine[K, V]) nameOf(key K) (n name[K], err error) {
 	n.key = e.Keys.Own(key)
 	n.partition = e.Partitions.Of(n.key)
-	if e.Store == nil {
-		n.id = e.Keys.Hash(n.key)
-		return n, nil
-	}
-	if n.text, err = e.Keys.Text(n.key); err != nil {
-		return n, fmt.Errorf("corral: cannot write key: %w", err)
-	}
-	if len(n.text) > maxKeyBytes {
-		return n, fmt.Errorf("corral: key of %d bytes is longer than %d", len(n.text), maxKeyBytes)
-	}
-	n.id = e.Keys.HashText(n.text)
-	return n, nil
+	n.text, n.id, err = e.Keys.Name(n.key)
+	return n, err
 }

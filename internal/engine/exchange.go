@@ -120,7 +120,7 @@ func (e *Engine[K, V]) decode(a *ask[K, V], sent time.Duration) {
 		loaded := sent - max(r.Now-entry.Loaded, 0)
 		if cp := e.Values.Decode(key, entry, loaded, a.held); cp != nil {
 			cp.Version = a.reply.Version
-			a.reply.Entry, a.reply.TagsValid = e.valueOf(cp), e.admits(entry.Stamp, cp)
+			a.reply.Entry, a.reply.TagsValid = e.valueOf(cp), e.View.Admits(entry.Stamp, cp.Terms)
 		} else if bytes.Equal(entry.Data, payload.Placeholder) {
 			a.placeholder = &placeholder{*entry, loaded + entry.Fresh}
 		}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/corral/corral/internal/freshness"
@@ -15,27 +14,6 @@ import (
 // write. What a load begun in that window returns is provisional: it is kept only to the
 // window's end. A key's window is in its record, and a tag's is in the tag log. For when there is
 // no record to go by, the shards also keep the windows of this node's writes, and of pushes.
-
-// windowsPerShard bounds each of those two sets. Past it, a shard's keys share one window.
-const windowsPerShard = 1024
-
-// windows holds when the windows of a shard's keys end, by id.
-type windows struct {
-	ends map[uint64]time.Duration
-	all  time.Duration
-}
-
-func (w *windows) open(id uint64, now, lag time.Duration) {
-	if len(w.ends) == windowsPerShard {
-		maps.DeleteFunc(w.ends, func(_ uint64, end time.Duration) bool { return end <= now })
-		if len(w.ends) > windowsPerShard/2 {
-			w.ends, w.all = nil, now+lag
-		}
-	}
-	put(&w.ends, id, now+lag)
-}
-
-func (w *windows) end(id uint64) time.Duration { return max(w.ends[id], w.all) }
 
 // readWindows takes the window of each key from the record in its reply. A full store refuses
 // claims but serves reads, so the records of refused claims are read in a second round trip.
@@ -66,20 +44,20 @@ func (x *exchange[K, V]) readWindows() {
 
 // tagWindow returns when the window of a value with these terms ends, as far as the tag log knows.
 func (e *Engine[K, V]) tagWindow(t *payload.Terms) time.Duration {
-	return e.View.InvalidatedAt(t.Tags, t.Absent).Sub(e.start) + e.Lag
+	return e.View.InvalidatedAt(t).Sub(e.start) + e.Lag
 }
 
 // windowLocked returns when the window of f's key ends, as far as is known before it is loaded.
 func (e *Engine[K, V]) windowLocked(f *keyFlight[K, V], bypass bool) time.Duration {
-	terms := &payload.Terms{}
+	var terms *payload.Terms
 	if old := cmp.Or(e.copyOf(f.key, f.id), f.held); old != nil {
 		terms = old.Terms
 	}
-	end := max(f.window, f.shard.written.end(f.id), e.tagWindow(terms))
+	end := max(f.window, f.shard.written.End(f.id), e.tagWindow(terms))
 	// Most pushes are for claims and fills. But with the store slow or down, the record cannot
 	// say which this one was, so it counts as a write.
 	if bypass || !f.sawRecord {
-		end = max(end, f.shard.pushed.end(f.id))
+		end = max(end, f.shard.pushed.End(f.id))
 	}
 	return end
 }

@@ -152,7 +152,7 @@ func (l *load[K, V]) call(ctx context.Context) ([]flight.Result, error) {
 	if guard.Refused(err) { // another cache's, which this load must not be taken to have had
 		return nil, fmt.Errorf("%w", err)
 	}
-	absence := e.Values.Absence(err)
+	absence := e.Values.Absences.Of(err)
 	if absence == nil {
 		return nil, err
 	} else if err != nil && len(l.keys) > 1 {
@@ -165,7 +165,7 @@ func (l *load[K, V]) call(ctx context.Context) ([]flight.Result, error) {
 	results := make([]flight.Result, len(l.keys))
 	for i, k := range l.keys {
 		found := err == nil
-		birth.Draw, birth.Until = e.draw(), l.keepUntil(k, inputs.Expiry)
+		birth.Draw, birth.Until = e.script.Draw(), l.keepUntil(k, inputs.Expiry)
 		if batch && found {
 			one, found = many[k.flight.key]
 		}
@@ -204,7 +204,7 @@ func (l *load[K, V]) loaded(k loadKey[K, V], b values.Built[K, V], fitness fligh
 		e.Counters.Unstorable.Add(1)
 		e.Log.Unstorable(b.Unstorable.Reason)
 		// Reuse the placeholder. A new one would invalidate the other nodes' copies, and their reloads ours.
-		if p := k.placeholder; p != nil && p.expires > b.Copy.Loaded && e.admits(p.Stamp, b.Copy) {
+		if p := k.placeholder; p != nil && p.expires > b.Copy.Loaded && e.View.Admits(p.Stamp, b.Copy.Terms) {
 			b.Entry = p.Entry
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/guard"
 	"github.com/corral/corral/internal/job"
+	"github.com/corral/corral/internal/payload"
 )
 
 // This file has a load's dealings with the guard of its origin.
@@ -78,7 +79,7 @@ func (l *load[K, V]) report(err error) {
 		first.partition.Witnesses.Add(first.key, l.handover)
 		l.Ticket.Succeeded()
 	case errors.Is(err, guard.ErrUnwanted) || e.closed.Load():
-	case errors.Is(err, ErrOverloaded) || errors.Is(err, job.ErrCycle): // cancelled as hung, or from a nested read
+	case errors.Is(err, payload.ErrOverloaded) || errors.Is(err, job.ErrCycle): // cancelled as hung, or from a nested read
 		e.Loads.Errors.Add(1)
 	default:
 		e.Loads.Errors.Add(1)

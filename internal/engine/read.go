@@ -131,9 +131,6 @@ func (e *Engine[K, V]) count(a Answer[K, V]) {
 
 // Distinct removes repeats from keys, in place.
 func Distinct[K comparable](keys []K) []K {
-	if len(keys) < 2 {
-		return keys
-	}
 	seen := make(map[K]bool, len(keys))
 	return slices.DeleteFunc(keys, func(key K) bool {
 		repeated := seen[key]

@@ -20,7 +20,7 @@ const refreshGather = 2 * time.Millisecond
 func (e *Engine[K, V]) due(a flight.Answer, now time.Duration) bool {
 	cp := e.copyIn(a.Copy)
 	return (a.Source == flight.FromCopy || a.Source == flight.FromStore) && now >= cp.Calm && !cp.Terms.Provisional &&
-		cp.Within(cp.Terms.StaleWhileRevalidate, now) && cp.Due(now, e.Beta, -math.Log1p(-e.draw())) && !e.modeIs(taglog.Hold)
+		cp.Within(cp.Terms.StaleWhileRevalidate, now) && cp.Due(now, e.Beta, -math.Log1p(-e.script.Draw())) && !e.modeIs(taglog.Hold)
 }
 
 // A refreshQueue holds the driver that is gathering refreshes, if one is.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/freshness"
 	"github.com/corral/corral/internal/job"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/taglog"
@@ -30,7 +31,7 @@ type shard[K comparable, V any] struct {
 	// origin, which bounds it.
 	abandoned map[uint64]int
 	// written has the Lag windows of this node's writes, and pushed those of the store's pushes.
-	written, pushed windows
+	written, pushed freshness.Windows
 	// effects is reused by each step. On a caller's stack it would make that stack grow.
 	effects *flight.Effects
 }
@@ -121,20 +122,13 @@ func put[T any](m *map[uint64]T, id uint64, value T) {
 // nodeLocked gathers what the node knows of a key whose copy is cp, which may be nil.
 func (e *Engine[K, V]) nodeLocked(id uint64, cp *local.Copy[K, V], now time.Duration) flight.Node {
 	node := flight.Node{Now: now, Pushing: e.storeIs(store.Pushing), Closed: e.closed.Load(), Holding: e.modeIs(taglog.Hold), Backoff: e.shardOf(id).backoffs[id]}
-	if cp != nil {
-		if valid, heard := e.check(cp); valid {
-			node.Copy, node.Doubted, node.LinkLost = e.valueOf(cp), cp.Doubted(), !heard
-		}
+	if e.ifValid(cp) != nil {
+		node.Copy, node.Doubted, node.LinkLost = e.valueOf(cp), cp.Doubted(), e.View.GapSince(cp.Version)
 	}
-	if node.Backoff.Err != nil && e.clearedSince(node.Backoff.Version) {
+	if node.Backoff.Err != nil && !e.View.Valid(node.Backoff.Version, nil) {
 		node.Backoff.Err = nil
 	}
 	return node
-}
-
-func (e *Engine[K, V]) clearedSince(version uint64) bool {
-	valid, _ := e.View.Check(version, nil)
-	return !valid
 }
 
 // stepLocked gives f an event, and carries out the effects that need no I/O. Only f's
@@ -157,7 +151,7 @@ func (e *Engine[K, V]) stepLocked(f *keyFlight[K, V], event flight.Event, now ti
 	if result != nil && result.Outcome == flight.Loaded {
 		node.ResultInvalid = e.ifValid(e.copyIn(result.Value.Copy)) == nil
 	} else if result != nil {
-		node.ResultInvalid = e.clearedSince(result.Version)
+		node.ResultInvalid = !e.View.Valid(result.Version, nil)
 	}
 	out := s.effects
 	s.effects = nil
@@ -239,7 +233,7 @@ func (e *Engine[K, V]) pushed(text string) {
 	s.Lock()
 	defer s.Unlock()
 	if e.Lag > 0 {
-		s.pushed.open(id, e.Now(), e.Lag)
+		s.pushed.Open(id, e.Now(), e.Lag)
 	}
 	e.doubtLocked(id)
 	e.changedLocked(id, flight.OtherNode)

@@ -134,7 +134,7 @@ func (e *Engine[K, V]) answerOrFallback(cl *call[K, V], w *waiter[K, V]) flight.
 	}
 	if a.Shed {
 		e.Counters.Shed.Add(1)
-		if !errors.Is(a.Err, ErrOverloaded) {
+		if !errors.Is(a.Err, payload.ErrOverloaded) {
 			e.Log.Shed(errGaveUpQueued)
 		}
 	}
@@ -148,7 +148,7 @@ func (e *Engine[K, V]) answerOrFallback(cl *call[K, V], w *waiter[K, V]) flight.
 	cp := &local.Copy[K, V]{Value: value, Terms: &payload.Terms{}}
 	cp.Loaded = e.Now()
 	if err != nil {
-		if cp.Terms = e.Values.Absence(err); cp.Terms == nil {
+		if cp.Terms = e.Values.Absences.Of(err); cp.Terms == nil {
 			return flight.Answer{Err: fmt.Errorf("%w (and Fallback failed: %w)", a.Err, err)}
 		}
 	}

@@ -57,7 +57,7 @@ func (e *Engine[K, V]) Set(ctx context.Context, key K, value V) error {
 		return err
 	}
 	version, _ := e.View.Position()
-	b := e.Values.Build(n.key, value, values.Birth{Life: freshness.Life{Loaded: e.Now()}, Draw: e.draw()})
+	b := e.Values.Build(n.key, value, values.Birth{Life: freshness.Life{Loaded: e.Now()}, Draw: e.script.Draw()})
 	e.keepThroughHold(&b)
 	b.Entry.ID = e.script.Random() | 1
 	switch {
@@ -96,7 +96,7 @@ func (e *Engine[K, V]) replace(id uint64, kind store.Kind, cp *local.Copy[K, V])
 		}
 	}
 	if e.Lag > 0 {
-		s.written.open(id, now, e.Lag)
+		s.written.Open(id, now, e.Lag)
 	}
 	e.keepLocked(id, cp, trustUntil, now)
 	e.changedLocked(id, flight.ThisNode)
@@ -132,13 +132,4 @@ func delivered(ctx context.Context, pass *link.Pass, keys ...string) (err error)
 		return fmt.Errorf("corral: applied on this node, and queued for the store: %w", err)
 	}
 	return nil
-}
-
-// KeyText returns key as the store knows it.
-func (e *Engine[K, V]) KeyText(key K) (string, error) {
-	if e.Store == nil {
-		return "", errors.New("corral: keys have no text in a cache without a Store")
-	}
-	n, err := e.nameOf(key)
-	return n.text, err
 }

@@ -48,10 +48,6 @@ const (
 	Done
 )
 
-func (s State) String() string {
-	return [...]string{"Looking", "Waiting", "Ready", "Loading", "Storing", "Done"}[s]
-}
-
 // A tick is the number of an event in one flight, from 1.
 type tick uint64
 

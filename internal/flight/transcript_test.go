@@ -204,7 +204,7 @@ func (p *player) result(w words) *Result {
 func (p *player) step(event Event) string {
 	var out Effects
 	p.flight.Step(&p.node, event, &out)
-	parts := []string{p.flight.State().String()}
+	parts := []string{[...]string{"Looking", "Waiting", "Ready", "Loading", "Storing", "Done"}[p.flight.State()]}
 	note := func(when bool, format string, args ...any) {
 		if when {
 			parts = append(parts, fmt.Sprintf(format, args...))

@@ -24,7 +24,7 @@ const (
 type Ticket struct {
 	client *Client
 	load   Load
-	// AwaitTurn, if set, is called with no lock held whenever Wait wakes up. It is for engine.Script.
+	// AwaitTurn, if set, is called with no lock held whenever Wait wakes up. It is for replay.Script.
 	AwaitTurn func()
 
 	// Guarded by client.guard.mu.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"github.com/corral/corral/internal/engine"
+	"github.com/corral/corral/internal/replay"
 )
 
 type (
@@ -31,12 +31,12 @@ func (o observer) StartWait(ctx context.Context, _ string, _ int) func(error) {
 }
 
 // Script is how the engine asks for its draws and turns.
-func (o observer) Script() engine.Script {
+func (o observer) Script() replay.Script {
 	if !o.sequenced() {
-		return engine.Script{Random: rand.Uint64}
+		return replay.Script{Random: rand.Uint64}
 	}
 	// Draws at one instant are equal. Two for one key are never made at the same instant.
-	return engine.Script{Random: func() uint64 { return o.idOf(o.name) }, AwaitTurn: o.awaitTurn}
+	return replay.Script{Random: func() uint64 { return o.idOf(o.name) }, AwaitTurn: o.awaitTurn}
 }
 
 func (o observer) awaitTurn(what string) {

@@ -6,14 +6,14 @@ import (
 )
 
 func TestASeedReplaysExactly(t *testing.T) {
-	eachSeed(t, *seedCount/4, func(seed uint64) { replay(t, seed, 1) })
+	eachSeed(t, *seedCount/4, func(seed uint64) { rerun(t, seed, 1) })
 }
 
-// replay plays a seed once, and then the given number of times again.
+// rerun plays a seed once, and then the given number of times again.
 //
 // Times in a transcript are to the nanosecond, and each event moves the clock by an amount
 // that depends on all before it. So a single request out of order shows.
-func replay(t *testing.T, seed uint64, times int) {
+func rerun(t *testing.T, seed uint64, times int) {
 	t.Helper()
 	play := func() []string {
 		return strings.Split(simulate(t, seed, sequenced, nil).transcript(0, never.at), "\n")
@@ -34,6 +34,6 @@ func replay(t *testing.T, seed uint64, times int) {
 // scheduler then repeats an order about half the time, so each is played several times.
 func TestSeedsThatWakeRivalsReplayExactly(t *testing.T) {
 	for rivals, seed := range map[string]uint64{"drivers": 1322, "warm-up workers": 917} {
-		t.Run(rivals, func(t *testing.T) { replay(t, seed, 8) })
+		t.Run(rivals, func(t *testing.T) { rerun(t, seed, 8) })
 	}
 }

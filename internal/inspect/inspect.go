@@ -157,7 +157,7 @@ func describe(valueType uint64, record store.Record, view *taglog.View) Value {
 		v.Tags = slices.DeleteFunc(v.Tags, weburl.IsTag)
 	}
 	switch {
-	case !view.Admits(entry.Stamp, p.Tags):
+	case !view.Admits(entry.Stamp, &p.Terms):
 		v.State = Invalidated
 		return v
 	case p.Absent:

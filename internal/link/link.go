@@ -29,7 +29,7 @@ type Config struct {
 	LinkChanged func(store.Link)
 	// Overflowed is called when undelivered writes are replaced by a Clear.
 	Overflowed func()
-	// AwaitTurn, which may be nil and may block, is engine.Script's.
+	// AwaitTurn, which may be nil and may block, is replay.Script's.
 	AwaitTurn func(what string)
 }
 

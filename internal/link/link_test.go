@@ -3,6 +3,7 @@ package link_test
 import (
 	"testing"
 
+	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
 )
@@ -34,7 +35,7 @@ func TestEveryReadWaitsForAPendingTagAndForNewsOfTheLog(t *testing.T) {
 			n.wantRequests()
 			release()
 			n.wantRequests("Read a")
-			valid, _ := n.view.Check(<-version, []string{"t"})
+			valid := n.view.Valid(<-version, &payload.Terms{Tags: []string{"t"}})
 			equal(n, "what was read is newer than the tag", valid, true)
 		})
 	}
@@ -100,7 +101,7 @@ func TestAReadIsOlderThanATagThatTheStoreStillLacks(t *testing.T) {
 			return nil
 		})
 		release()
-		valid, _ := n.view.Check(<-version, []string{"t"})
+		valid := n.view.Valid(<-version, &payload.Terms{Tags: []string{"t"}})
 		equal(n, "what was read is newer than the tag", valid, false)
 	})
 }
@@ -110,10 +111,10 @@ func TestEveryReportOfTheLinkMeansThatNewsMayHaveBeenMissed(t *testing.T) {
 		n.put("a", 1)
 		n.wantCallbacks("changed a")
 		version := n.Do(reads("a"))
-		_, heard := n.view.Check(version, nil)
+		heard := !n.view.GapSince(version)
 		equal(n, "heard everything before the report", heard, true)
 		n.report(up)
-		_, heard = n.view.Check(version, nil)
+		heard = !n.view.GapSince(version)
 		equal(n, "heard everything after it", heard, false)
 		n.wantRequests("Read a", "Log")
 	})

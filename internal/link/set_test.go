@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/link"
+	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
 )
@@ -38,7 +39,7 @@ func TestTheLastWriteOfAKeyInAPassWins(t *testing.T) {
 
 func TestASetIsOlderThanATagInItsPassAndNewerThanOneBefore(t *testing.T) {
 	withNode(t, func(n *node) {
-		admitted := func(key string) bool { return n.view.Admits(n.stored(key).Stamp, []string{"t"}) }
+		admitted := func(key string) bool { return n.view.Admits(n.stored(key).Stamp, &payload.Terms{Tags: []string{"t"}}) }
 		n.together(func() {
 			n.Set("a", entry(1))
 			n.tag("t")

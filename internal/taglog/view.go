@@ -14,6 +14,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/store"
 )
 
@@ -46,7 +47,7 @@ type View struct {
 	version    uint64
 	head       store.Stamp
 	marks      map[uint64]mark
-	gapVersion uint64 // the version at the last call of Gap
+	gapVersion atomic.Uint64 // the version at the last call of Gap; read without the lock
 	// anyTag is the last invalidation of any tag.
 	anyTag mark
 	// clearedAt is when the node last heard of a Clear.
@@ -80,24 +81,35 @@ func (v *View) ClearedAt() time.Time {
 	return v.clearedAt
 }
 
-// Check judges a copy that was current at version. It is valid if none of its tags has
-// been invalidated since, and heard if there has been no Gap since.
-func (v *View) Check(version uint64, tags []string) (valid, heard bool) {
+// Valid reports whether a copy with these terms that was current at version has not been
+// invalidated since. With no terms, only Clear counts.
+func (v *View) Valid(version uint64, terms *payload.Terms) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.latest(tags).version <= version, v.gapVersion <= version
+	return v.latest(terms).version <= version
 }
 
-// Admits reports whether an entry with this stamp and these tags is valid.
-func (v *View) Admits(stamp store.Stamp, tags []string) bool {
+// GapSince reports whether an invalidation may have gone unreported since version.
+func (v *View) GapSince(version uint64) bool { return v.gapVersion.Load() > version }
+
+// Admits reports whether an entry with this stamp and these terms is valid.
+func (v *View) Admits(stamp store.Stamp, terms *payload.Terms) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return stamp.Epoch == v.head.Epoch && v.latest(tags).seq <= stamp.Seq
+	return stamp.Epoch == v.head.Epoch && v.latest(terms).seq <= stamp.Seq
 }
 
-func (v *View) latest(tags []string) mark {
+// latest returns the last invalidation of a value with these terms, or with nil the last Clear.
+func (v *View) latest(terms *payload.Terms) mark {
 	latest := v.marks[All]
-	for _, tag := range tags {
+	if terms == nil {
+		return latest
+	}
+	// An absent key has no value to take tags from, and the one that it is about to get could have any.
+	if terms.Absent {
+		return latest.merge(v.anyTag)
+	}
+	for _, tag := range terms.Tags {
 		hash := Hash(tag)
 		latest = latest.merge(v.marks[hash]).merge(v.marks[store.Bucket(hash)])
 	}
@@ -114,7 +126,7 @@ func (v *View) Invalidate(tags []uint64) {
 }
 
 // Gap records that changes in the store may have gone unreported until now.
-func (v *View) Gap() { v.update(func() { v.gapVersion = v.version }) }
+func (v *View) Gap() { v.update(func() { v.gapVersion.Store(v.version) }) }
 
 // Apply takes in what the store's log has gained. Calls must not overlap.
 func (v *View) Apply(log store.Log) {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
 )
@@ -70,13 +71,9 @@ var (
 )
 
 func (n *node) judge(v value) (got verdict) {
-	if v.absent {
-		got.copyValid, got.heard = n.CheckAbsence(v.version)
-		got.entryValid = n.AdmitsAbsence(v.stamp)
-	} else {
-		got.copyValid, got.heard = n.Check(v.version, v.tags)
-		got.entryValid = n.Admits(v.stamp, v.tags)
-	}
+	terms := &payload.Terms{Absent: v.absent, Tags: v.tags}
+	got.copyValid, got.heard = n.Valid(v.version, terms), !n.GapSince(v.version)
+	got.entryValid = n.Admits(v.stamp, terms)
 	return got
 }
 

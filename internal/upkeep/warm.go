@@ -15,6 +15,7 @@ import (
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/guard"
+	"github.com/corral/corral/internal/payload"
 )
 
 const (
@@ -119,7 +120,7 @@ func (u *Upkeep[K, V]) warmBatch(ctx context.Context, keys []K) (results []warmR
 		var refused []warmResult[K, V]
 		var again []K
 		e.ReadMany(ctx, keys, request, func(key K, a engine.Answer[K, V]) {
-			if errors.Is(a.Err, engine.ErrOverloaded) {
+			if errors.Is(a.Err, payload.ErrOverloaded) {
 				refused, again = append(refused, warmResult[K, V]{key, a}), append(again, key)
 			} else {
 				results = append(results, warmResult[K, V]{key, a})

@@ -50,16 +50,16 @@ type Builder[K comparable, V any] struct {
 	// Type is the fingerprint under which the store files the values.
 	Type uint64
 	// Codec is nil without a store.
-	Codec Codec[V]
+	Codec    Codec[V]
+	Absences payload.Absences
 
-	config   Config[K, V]
-	absences absences
-	endless  atomic.Bool
+	config  Config[K, V]
+	endless atomic.Bool
 }
 
 // New returns a Builder, or an error if the default codec cannot carry V.
 func New[K comparable, V any](config Config[K, V]) (_ *Builder[K, V], err error) {
-	v := &Builder[K, V]{config: config, absences: newAbsences(config.NotFound)}
+	v := &Builder[K, V]{config: config, Absences: payload.NewAbsences(config.NotFound)}
 	v.endless.Store(config.Standard.Keep() == store.Forever)
 	if !config.Stored {
 		return v, nil
@@ -112,13 +112,9 @@ func (v *Builder[K, V]) Build(key K, value V, birth Birth) Built[K, V] {
 	return v.complete(b, birth, ttl, encoded)
 }
 
-// BuildAbsence is Build for a key that the origin lacks. absence is from Absence.
+// BuildAbsence is Build for a key that the origin lacks. absence is one of v.Absences.
 func (v *Builder[K, V]) BuildAbsence(key K, absence *payload.Terms, birth Birth) Built[K, V] {
-	var name []byte
-	if len(v.absences) > 1 {
-		name = []byte(absence.Err.Error())
-	}
-	return v.complete(Built[K, V]{Copy: &local.Copy[K, V]{Key: key, Terms: absence}}, birth, v.config.NotFoundTTL, name)
+	return v.complete(Built[K, V]{Copy: &local.Copy[K, V]{Key: key, Terms: absence}}, birth, v.config.NotFoundTTL, v.Absences.Name(absence))
 }
 
 func (v *Builder[K, V]) complete(b Built[K, V], birth Birth, ttl time.Duration, encoded []byte) Built[K, V] {
@@ -228,7 +224,7 @@ func (v *Builder[K, V]) parse(key K, data []byte) (cp *local.Copy[K, V]) {
 	cp = &local.Copy[K, V]{Key: key}
 	cp.Delta = p.Delta
 	if p.Absent {
-		cp.Terms = v.absences.named(p.Value)
+		cp.Terms = v.Absences.Named(p.Value)
 	} else {
 		if cp.Value, err = v.Codec.Decode(p.Value); err != nil {
 			return nil

@@ -28,7 +28,7 @@ func tagged(tags ...string) func(int, string) []string {
 func TestAReaderAppliesItsOwnConfiguration(t *testing.T) {
 	writer := builder(t, Config[int, string]{NotFoundTTL: time.Hour, Tags: tagged("old"), Standard: payload.Terms{StaleIfError: time.Hour}})
 	reader := builder(t, Config[int, string]{NotFoundTTL: time.Second, Tags: tagged("new")})
-	value, absence := writer.Build(1, "v", Birth{}), writer.BuildAbsence(1, writer.Absence(nil), Birth{})
+	value, absence := writer.Build(1, "v", Birth{}), writer.BuildAbsence(1, writer.Absences.Of(nil), Birth{})
 	if terms := reader.Decode(1, &value.Entry, 0, nil).Terms; terms.StaleIfError != 0 || !slices.Equal(terms.Tags, []string{"old", "new"}) {
 		t.Errorf("got %+v, want both releases' tags and the reader's windows", terms)
 	}
@@ -57,7 +57,7 @@ func TestALifetimeCanMakeValuesEndless(t *testing.T) {
 
 func TestSharedTermsAreNotCounted(t *testing.T) {
 	b := builder(t, Config[int, string]{})
-	if value, absence := b.Build(1, "", Birth{}), b.BuildAbsence(1, b.Absence(nil), Birth{}); value.Copy.Size > 32 || absence.Copy.Size > 32 {
+	if value, absence := b.Build(1, "", Birth{}), b.BuildAbsence(1, b.Absences.Of(nil), Birth{}); value.Copy.Size > 32 || absence.Copy.Size > 32 {
 		t.Errorf("an empty value counts %d bytes, and an absence %d", value.Copy.Size, absence.Copy.Size)
 	}
 }

@@ -1,10 +1,8 @@
-package values
+package payload
 
 import (
 	"database/sql"
 	"errors"
-
-	"github.com/corral/corral/internal/payload"
 )
 
 // ErrNotFound is corral.ErrNotFound.
@@ -26,21 +24,22 @@ func (notFoundError) Is(target error) bool {
 	return target == notFoundError{} || target == sql.ErrNoRows
 }
 
-// absences are the ways in which a cache's origin says that it has no value. Each is
+// Absences are the ways in which a cache's origin says that it has no value. Each is
 // the Terms that all such copies share. The first serves when no way is named.
-type absences []*payload.Terms
+type Absences []*Terms
 
-func newAbsences(sentinels []error) (all absences) {
+// NewAbsences returns the Absences of a cache with this Config.NotFound.
+func NewAbsences(sentinels []error) (all Absences) {
 	for _, sentinel := range sentinels {
-		all = append(all, &payload.Terms{Absent: true, Err: &notFoundError{sentinel}})
+		all = append(all, &Terms{Absent: true, Err: &notFoundError{sentinel}})
 	}
-	return append(all, &payload.Terms{Absent: true, Err: ErrNotFound})
+	return append(all, &Terms{Absent: true, Err: ErrNotFound})
 }
 
-// Absence returns the absence that a loader's error stands for, or nil. For a nil error
+// Of returns the absence that a loader's error stands for, or nil. For a nil error
 // it returns that of a key which a batch has left out.
-func (v *Builder[K, V]) Absence(err error) *payload.Terms {
-	all, last := v.absences, len(v.absences)-1
+func (all Absences) Of(err error) *Terms {
+	last := len(all) - 1
 	if err == nil {
 		return all[0]
 	}
@@ -55,9 +54,17 @@ func (v *Builder[K, V]) Absence(err error) *payload.Terms {
 	return nil
 }
 
-// named returns the absence that another node has stored. An error's text is the only
-// name that it has in both.
-func (all absences) named(text []byte) *payload.Terms {
+// Name returns what is stored in place of a value for one of the absences. An error's text is
+// the only name that it has on every node.
+func (all Absences) Name(absence *Terms) []byte {
+	if len(all) == 1 {
+		return nil
+	}
+	return []byte(absence.Err.Error())
+}
+
+// Named returns the absence that another node has stored.
+func (all Absences) Named(text []byte) *Terms {
 	for _, a := range all {
 		if a.Err.Error() == string(text) {
 			return a
