@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,5 +66,28 @@ func TestABatchHoldsOnePartition(t *testing.T) {
 		_, err := node.GetMany(w.Context(), []int{1, 1_000_001, 2, 1_000_002})
 		w.ok(err)
 		w.wantCalls(2)
+	})
+}
+
+func TestStatsShowTheBreakerOfAPartitionThatIsInUse(t *testing.T) {
+	runWorld(t, false, func(w *world) {
+		var mended atomic.Bool
+		node := w.node(config{Partition: byMillion, Load: func(_ context.Context, key int) (string, error) {
+			if key >= 1_000_000 && mended.Load() {
+				return "v", nil
+			}
+			return "", errOrigin
+		}})
+		for _, first := range []int{0, 1_000_000} {
+			for key := range 10 {
+				node.Get(w.Context(), first+key)
+			}
+		}
+		mended.Store(true)
+		w.want(node, 1_000_010, "v")
+		node.Get(w.Context(), 10)
+		equal(w, "the breaker, with one partition still failing", node.Stats().Breaker, "open")
+		pass(time.Minute)
+		equal(w, "the breaker, once nobody reads that partition", node.Stats().Breaker, "closed")
 	})
 }

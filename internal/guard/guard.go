@@ -1,17 +1,17 @@
 // Package guard decides which of a node's loads reach an origin, and when.
 //
-//	ticket.go   one load's way through: wait, run, report, release
-//	guard.go    the slots, and who gets the next
-//	queue.go    the order of the loads that wait
-//	overdue.go  what becomes of loads that do not end
-//	breaker.go  telling a failing origin from failing keys
-//	witness.go  the good keys by which it does so
-//	loan.go     loads that wait for other loads
-//	partition.go  keys that may fail while the rest are well
-//	fleet.go    this node's share of a fleet's ceiling
+//	ticket.go      one load's way through: wait, run, report, release
+//	guard.go       the slots, and who gets the next
+//	queue.go       the order of the loads that wait
+//	overdue.go     what becomes of loads that do not end
+//	breaker.go     telling a failing origin from failing keys
+//	witness.go     the good keys by which it does so
+//	partition.go   keys that may fail while the rest are well
+//	loan.go        loads that wait for other loads
+//	fleet.go       this node's share of a fleet's ceiling
 //
-// One mutex guards all of it. Callers may hold locks of their own, since a Guard
-// calls back only functions that take none.
+// One mutex guards the slots, the queue and the breakers. Callers may hold locks of their own,
+// since a Guard calls back only functions that take none.
 package guard
 
 import (
@@ -48,7 +48,7 @@ type Guard struct {
 	meter    limit.Meter
 	shares   map[*Fleet]int
 	// breaker is that of all clients but partitions. checking lists the breakers that may have
-	// witnesses under way, and lastOpened is the one whose state is reported.
+	// witnesses under way, and lastOpened is the last to open or to let a probe through.
 	breaker    breaker
 	checking   []*breaker
 	lastOpened *breaker
@@ -95,7 +95,11 @@ type State struct {
 func (g *Guard) State() State {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return State{g.slots.Len(), g.queue.len, g.adaptive.Slots(), g.lastOpened.state(g.now())}
+	b, now := g.lastOpened, g.now()
+	if !b.open || now > b.nextProbe+partitionLife { // a partition that nobody reads can never close
+		b = &g.breaker
+	}
+	return State{g.slots.Len(), g.queue.len, g.adaptive.Slots(), b.state(now)}
 }
 
 // setCeiling makes share the most slots that f allows, or with 0 lets it allow any.
@@ -271,7 +275,7 @@ func (g *Guard) occupy(t *Ticket, now time.Duration) {
 	s := &t.own
 	s.owner, s.lane, s.place = t, t.lane(), g.slots.PushBack(s)
 	if s.probe = t.client.breaker.open; s.probe && t.class != Witness {
-		t.client.breaker.nextProbe = now + g.limits.BreakerCooldown
+		t.client.breaker.nextProbe, g.lastOpened = now+g.limits.BreakerCooldown, t.client.breaker
 	}
 	g.count(s, +1)
 	s.lane.servedAt = now
