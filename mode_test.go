@@ -87,7 +87,9 @@ func TestAModeLapsesWithoutTheStore(t *testing.T) {
 		w.commit(1)
 		pass(9 * time.Second)
 		w.want(node, 1, "v0")
+		equal(w, "mode", node.Stats().Mode, "hold")
 		pass(time.Second)
+		equal(w, "mode afterwards", node.Stats().Mode, "normal")
 		w.want(node, 1, "v1")
 		together(100, func(i int) { w.lookup(node, 10+i) })
 		between(w, "loads at once", w.count(&w.peak), 3, 100)
@@ -101,5 +103,32 @@ func TestAnOrderLowersTheFleetsCeiling(t *testing.T) {
 		pass(2 * time.Second)
 		together(150, func(i int) { w.lookup(nodes[i%3], i) })
 		between(w, "loads at once", w.count(&w.peak), 4, 6)
+	})
+}
+
+func TestReplacingACeilingLetsNoBurstThrough(t *testing.T) {
+	withStore(t, func(w *world) {
+		node := w.node(config{Origin: w.origin(corral.OriginConfig{MaxLoads: 50})})
+		w.order(taglog.Normal, 6, time.Minute)
+		pass(2 * time.Second)
+		wait := start(func() { together(30, func(i int) { w.lookup(node, i) }) })
+		pass(ms)
+		w.order(taglog.Normal, 4, time.Minute)
+		pass(time.Second)
+		equal(w, "limit", node.Stats().MaxLoads, 4)
+		wait()
+		equal(w, "loads at once", w.count(&w.peak), 6)
+	})
+}
+
+func TestProlongingAModeKeepsTheNodesShare(t *testing.T) {
+	withStore(t, func(w *world) {
+		node := w.node(config{Origin: w.origin(corral.OriginConfig{MaxLoads: 50})})
+		w.order(taglog.Hold, 6, time.Minute)
+		pass(2 * time.Second)
+		w.order(taglog.Hold, 6, time.Hour)
+		equal(w, "limit", node.Stats().MaxLoads, 6)
+		pass(2 * time.Minute)
+		equal(w, "limit after the first order's time", node.Stats().MaxLoads, 6)
 	})
 }
