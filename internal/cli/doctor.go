@@ -17,10 +17,10 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check how well a Redis suits Corral",
-		Long: `Doctor checks credentials, TLS, round trip, topology, version, eviction policy,
-persistence, permissions, scripting, writes and tracking, and says what each
-finding means. Run it with the URL that the service uses, from where the service
-runs.
+		Long: `Doctor checks the URL, credentials, TLS, round trip, topology, Sentinels,
+demotion, version, eviction policy, persistence, permissions, scripting, writes,
+tracking and long pipelines, and says what each finding means. Run it with the
+URL that the service uses, from where the service runs.
 
 It exits 1 if a check fails; warnings leave the status at 0. It changes no
 setting, and writes one key under the prefix, which it then deletes.`,

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/redis/rueidis"
@@ -45,5 +46,20 @@ func TestLongPipelineStaysOnTheConnection(t *testing.T) {
 	}
 	if short, long := lastID(1), lastID(2*rueidis.DefaultBlockingPipeline); short != long {
 		t.Errorf("a short pipeline used connection %d, and a long one %d", short, long)
+	}
+}
+
+func TestDiagnoseSeesAPipelineChangeConnections(t *testing.T) {
+	t.Parallel()
+	c, err := newConfig(testserver.Redis(t).URL(), []Option{WithTimeout(probeLife)})
+	check(t, err)
+	c.client.BlockingPipeline = rueidis.DefaultBlockingPipeline
+	d := &diagnosis{config: c, key: probeKey}
+	d.client, err = dial(c.client, func([]rueidis.RedisMessage) {})
+	check(t, err)
+	defer d.client.retire()
+	d.checkPipelines(t.Context())
+	if f := d.findings[0]; f.Level != levelWarn || !strings.Contains(f.Found, "another connection") {
+		t.Errorf("got %+v", f)
 	}
 }

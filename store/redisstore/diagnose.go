@@ -62,11 +62,14 @@ func Diagnose(ctx context.Context, rawURL string, options ...Option) ([]Finding,
 	d.checkTLS()
 	servers := d.servers(ctx)
 	if d.checkRoundTrip(ctx, asked.timeout) && d.checkTopology(servers) {
+		d.checkSentinels(ctx)
+		d.checkDemotion(servers)
 		d.checkVersion(servers)
 		d.checkEviction(servers)
 		d.checkPersistence(servers)
 		if d.checkPermissions(ctx) && d.checkScripting(ctx) {
 			d.checkWritesAndTracking(ctx)
+			d.checkPipelines(ctx)
 		}
 	}
 	return d.findings, ctx.Err()

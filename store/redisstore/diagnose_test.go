@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -76,7 +77,7 @@ func TestTheDocumentedACLAllowsEveryCommandOfTheScripts(t *testing.T) {
 func TestDiagnoseLeavesNoTrace(t *testing.T) {
 	redis := testserver.Redis(t, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
 	expectFindings(t, redis.URL(), "round trip: median", "ok topology: standalone", "version: Redis", "ok eviction: allkeys-lru",
-		"ok permissions", "ok scripting", "ok writes", "ok tracking")
+		"ok permissions", "ok scripting", "ok writes", "ok tracking", "ok demotion: INFO", "ok pipelines")
 	for command := range redis.Calls() {
 		if strings.HasPrefix(command, "config") || strings.HasPrefix(command, "flush") {
 			t.Errorf("it ran %s", command)
@@ -91,9 +92,9 @@ func TestDiagnoseLeavesNoTrace(t *testing.T) {
 func TestDiagnoseNamesWhatIsWeaker(t *testing.T) {
 	redis := testserver.Redis(t)
 	expectFindings(t, redis.URL(), "warn eviction: no maxmemory")
-	expectFindings(t, redis.AddUser("least", "pw", documentedACL(t)), "ok permissions", "ok tracking")
+	expectFindings(t, redis.AddUser("least", "pw", documentedACL(t)), "ok permissions", "ok tracking", "ok pipelines")
 	expectFindings(t, redis.AddUser("untracked", "pw", "~* +@all -client|tracking"), "warn tracking")
-	expectFindings(t, redis.AddUser("blind", "pw", "~* +@all -info -scan"), `warn permissions: the user lacks \+scan \+info`, "warn version: unknown", "warn persistence", "ok writes")
+	expectFindings(t, redis.AddUser("blind", "pw", "~* +@all -info -scan"), `warn permissions: the user lacks \+scan \+info`, "warn version: unknown", "warn persistence", "warn demotion", "ok writes")
 	expectFindings(t, redis.AddUser("unscripted", "pw", "~* +@all -@scripting"), `fail permissions: the user lacks \+eval \+evalsha`)
 	expectFindings(t, testserver.Redis(t, "--rename-command", "EVAL", "").URL(), "fail scripting")
 
@@ -119,12 +120,19 @@ func TestDiagnoseKnowsEachTopology(t *testing.T) {
 	t.Run("Sentinel", func(t *testing.T) {
 		t.Parallel()
 		s := testserver.Sentinel(t)
-		expectFindings(t, s.URL(), "ok topology: sentinel; primaries: 1, replicas: 1", "ok tracking")
+		expectFindings(t, s.URL(), "ok topology: sentinel; primaries: 1, replicas: 1", "ok tracking", "ok demotion", "ok pipelines")
 		least := strings.Replace(s.URL(), "redis://", "redis://least:pw@", 1)
 		s.Primary.AddUser("least", "pw", documentedACL(t))
 		expectFindings(t, least, "ok permissions", "ok tracking")
 		expectFindings(t, s.Replica.URL(), "fail topology: this is a replica")
 		expectFindings(t, s.Sentinel.URL(), "fail topology: this is a Sentinel")
+
+		expectFindings(t, s.URL(), "ok sentinels: .* 1 of 1; refusing tracking: 0")
+		s.Sentinel.AddUser("watcher", "pw", "&* +@all -client|tracking")
+		watcher := []redisstore.Option{redisstore.WithSentinelAuth("watcher", "pw")}
+		// The replica stands for a Sentinel that turns the credentials away.
+		expectFindingsWith(t, s.URL()+"&addr="+s.Replica.Addr(), watcher,
+			"warn sentinels: "+s.Replica.Addr()+": WRONGPASS", "ok sentinels: .* 1 of 2; refusing tracking: 1", "ok tracking")
 	})
 	t.Run("Cluster", func(t *testing.T) {
 		t.Parallel()
@@ -133,7 +141,7 @@ func TestDiagnoseKnowsEachTopology(t *testing.T) {
 			shard.Replica.AddUser("least", "pw", documentedACL(t))
 			url = shard.Primary.AddUser("least", "pw", documentedACL(t))
 		}
-		expectFindings(t, url, "ok topology: cluster; primaries: 3, replicas: 3", "ok permissions", "ok tracking")
+		expectFindings(t, url, "ok topology: cluster; primaries: 3, replicas: 3", "ok permissions", "ok tracking", "ok demotion", "ok pipelines")
 	})
 }
 
@@ -180,4 +188,43 @@ func TestDiagnoseExplainsProxies(t *testing.T) {
 		})
 		expectFindingsWith(t, redis.URL(), []redisstore.Option{canned}, "fail connection", advice)
 	}
+}
+
+// A filteredConn stands for a proxy, which may change or refuse what it is sent.
+type filteredConn struct {
+	net.Conn
+	filter func(sent []byte) ([]byte, error)
+}
+
+func (c filteredConn) Write(p []byte) (int, error) {
+	filtered, err := c.filter(p)
+	if err == nil {
+		_, err = c.Conn.Write(filtered)
+	}
+	return len(p), err
+}
+
+func through(filter func([]byte) ([]byte, error)) []redisstore.Option {
+	return []redisstore.Option{redisstore.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return filteredConn{conn, filter}, err
+	})}
+}
+
+func TestDiagnoseFindsTheLimitsOfAProxy(t *testing.T) {
+	t.Parallel()
+	redis := testserver.Redis(t)
+	// Redis answers NOPROTO to a version that it does not have.
+	onlyRESP2 := through(func(sent []byte) ([]byte, error) {
+		return bytes.Replace(sent, []byte("HELLO\r\n$1\r\n3"), []byte("HELLO\r\n$1\r\n4"), 1), nil
+	})
+	expectFindingsWith(t, redis.URL(), onlyRESP2, "warn tracking: the server speaks only RESP2", "ok writes")
+
+	shortPipelines := through(func(sent []byte) ([]byte, error) {
+		if bytes.Count(sent, []byte("\r\nEXISTS\r\n")) > 100 {
+			return nil, errors.New("too many commands")
+		}
+		return sent, nil
+	})
+	expectFindingsWith(t, redis.URL(), shortPipelines, "warn pipelines: 4000 commands at once: ", "ok tracking")
 }
