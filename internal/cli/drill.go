@@ -54,7 +54,7 @@ Scenarios:` + stories.String(),
 		ValidArgs: completions,
 		RunE:      c.run,
 	}
-	c.redis = addRedisFlags(cmd, "an in-memory store")
+	c.redis = addRedisAddressFlags(cmd, "an in-memory store")
 	flags := cmd.Flags()
 	flags.StringVar(&c.options.PostgresURL, "db", "", "PostgreSQL `URL` of the origin (default an embedded SQLite)")
 	flags.IntVar(&c.options.Nodes, "nodes", 4, "instances of the service; with Redis, each is a process")

@@ -102,6 +102,8 @@ func (f *proxyFlags) run(cmd *cobra.Command) error {
 		}
 		defer store.Close()
 		f.config.Cache.Store = store
+	} else if f.redis.passwordFile != "" {
+		return usagef("--%s needs --redis or $%s", passwordFileFlag, redisURLVariable)
 	}
 	p, err := proxy.New(f.config)
 	if err != nil {

@@ -34,6 +34,7 @@ func TestProxyRefusesBadFlags(t *testing.T) {
 		"--redis=a:hunter2@b --redis=a:hunter2@c": "--redis is given 2 times",
 		"--upstream=" + base[4] + "/":             "twice",
 		"--upstream=" + base[4] + "/," + base[4]:  "repeat the flag",
+		"--redis-password-file=hunter2":           "needs --redis",
 		"--upstream=localhost:3000":               "want an http or https URL",
 		"--upstream=http://a:hunter2@127.0.0.1":   "cannot have credentials",
 		"--upstream=http://a:hunter2@%":           "want an http or https URL",

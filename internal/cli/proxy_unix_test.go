@@ -68,6 +68,18 @@ func (p *proxyProcess) get(path string) string {
 	return string(body)
 }
 
+// awaitPageInRedis asks for one new page after another, since a page that is
+// fetched before the proxy has reached Redis stays local.
+func (p *proxyProcess) awaitPageInRedis(redis *testserver.Server, prefix string) {
+	page := 0
+	testserver.Await(p.t, "a page under "+prefix+" in Redis", func() bool {
+		page++
+		path := fmt.Sprint(prefix, page)
+		p.get(path)
+		return redis.Do("EXISTS", "corral:http:shop.example"+path) == "1"
+	})
+}
+
 func TestProxyCachesARouteAndDrainsOnSIGTERM(t *testing.T) {
 	t.Parallel()
 	redis := testserver.Redis(t)
@@ -86,13 +98,7 @@ func TestProxyCachesARouteAndDrainsOnSIGTERM(t *testing.T) {
 
 	p := startProxy(t, nil, "--upstream", origin.URL, "--redis", redis.URL(), "--ttl=/product/=1h", "--host=shop.example")
 
-	// A page that is fetched before the proxy has reached Redis stays local.
-	product := 0
-	testserver.Await(t, "a page in Redis", func() bool {
-		product++
-		path := fmt.Sprint("/product/", product)
-		return p.get(path) == "done" && redis.Do("EXISTS", "corral:http:shop.example"+path) == "1"
-	})
+	p.awaitPageInRedis(redis, "/product/")
 
 	slow := make(chan string, 1)
 	go func() { slow <- p.get("/slow") }()
@@ -152,4 +158,25 @@ func TestProxyOutlivesTheReaderOfItsAccessLog(t *testing.T) {
 	if got := p.get("/third"); got != "/third" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestProxyFollowsItsPasswordFile(t *testing.T) {
+	t.Parallel()
+	redis, path := testserver.Redis(t), filepath.Join(t.TempDir(), "password")
+	setPassword := func(password string) {
+		redis.AddUser("app", password, "~* +@all")
+		if err := os.WriteFile(path, []byte(password+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	setPassword("first")
+	p := startProxy(t, nil, "--upstream", echoPath(t), "--ttl=/=1h", "--host=shop.example",
+		"--redis", "redis://app@"+redis.Addr(), "--redis-password-file", path)
+	p.awaitPageInRedis(redis, "/before/")
+
+	setPassword("second")
+	if killed := redis.Do("CLIENT", "KILL", "USER", "app"); killed == "0" {
+		t.Fatal("the proxy had not signed in as the URL's user")
+	}
+	p.awaitPageInRedis(redis, "/after/")
 }

@@ -23,15 +23,23 @@ const (
 	operatorTimeout = 5 * time.Second
 )
 
-// redisFlags are --redis and --prefix.
+// redisFlags are --redis, --prefix and --redis-password-file.
 type redisFlags struct {
 	flagURL, defaultURL string
 	prefix              string
+	passwordFile        string
 }
 
 // addRedisFlags declares the flags. otherwise tells the help's reader what
 // happens when neither the flag nor the variable gives a URL.
 func addRedisFlags(cmd *cobra.Command, otherwise string) *redisFlags {
+	f := addRedisAddressFlags(cmd, otherwise)
+	cmd.Flags().StringVar(&f.passwordFile, passwordFileFlag, "", "`file` with Redis's password, which may change (default $"+passwordFileVariable+")")
+	return f
+}
+
+// addRedisAddressFlags is addRedisFlags for a command that takes its password only from the URL.
+func addRedisAddressFlags(cmd *cobra.Command, otherwise string) *redisFlags {
 	f := &redisFlags{}
 	// The variable is not the flag's default, since help would print its password.
 	cmd.Flags().StringVar(&f.flagURL, "redis", "", "Redis `URL` (default $"+redisURLVariable+", else "+otherwise+")")
@@ -71,8 +79,10 @@ func (f *redisFlags) address() string {
 
 func (f *redisFlags) options() []redisstore.Option {
 	options := []redisstore.Option{redisstore.WithPrefix(f.prefix), redisstore.WithSentinelAuth(sentinelAuth())}
-	if path := os.Getenv(passwordFileVariable); path != "" {
-		options = append(options, withPasswordFile(path))
+	if f.passwordFile != "" {
+		options = append(options, withPasswordFile("--"+passwordFileFlag, f.passwordFile))
+	} else if path := os.Getenv(passwordFileVariable); path != "" {
+		options = append(options, withPasswordFile("$"+passwordFileVariable, path))
 	}
 	return options
 }

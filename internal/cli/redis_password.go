@@ -12,20 +12,22 @@ import (
 )
 
 const (
+	passwordFileFlag     = "redis-password-file"
 	passwordFileVariable = "CORRAL_REDIS_PASSWORD_FILE"
 	maxPasswordBytes     = 64 << 10
 )
 
 // withPasswordFile reads the file whenever the store wants a password, so that
-// another program can keep a current token in it.
-func withPasswordFile(path string) redisstore.Option {
+// another program can keep a current token in it. Errors name source, the flag or
+// variable that gave the path.
+func withPasswordFile(source, path string) redisstore.Option {
 	return redisstore.WithCredentials(func(context.Context) (user, password string, err error) {
 		password, err = readPassword(path)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err // the variable may hold the password itself, by mistake
+			err = pathErr.Err // the path may be the password itself, by mistake
 		}
 		if err != nil {
-			return "", "", fmt.Errorf("$%s: %w", passwordFileVariable, err)
+			return "", "", fmt.Errorf("%s: %w", source, err)
 		}
 		return "", password, nil
 	})

@@ -26,6 +26,7 @@ func TestPasswordFileIsReadAgain(t *testing.T) {
 		}
 	}
 	wantError(passwordFileVariable)
+	invoke(t, "", "doctor", "--redis-password-file", path).expect(exitFailure, "--redis-password-file: ")
 	write("\n")
 	wantError("the password is empty")
 	write(strings.Repeat("x", maxPasswordBytes+1))
