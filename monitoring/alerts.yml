@@ -48,6 +48,13 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The audit found wrong values in {{ $labels.cache }}. Some write is not invalidated."
+      # A mode lapses by itself, but may have been set for a day.
+      - alert: CorralModeLeftOn
+        expr: sum by (cache, state) (corral_mode{state!="normal"}) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.cache }} has been in the mode {{ $labels.state }} for an hour. If the incident is over, run corral mode {{ $labels.cache }} normal."
 
   - name: corral-outbox
     rules:

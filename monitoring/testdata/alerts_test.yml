@@ -92,6 +92,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="CorralWrongValues", cache="bad"}', value: 1}
 
+  - name: a mode is left on, through a deploy
+    interval: *scrape
+    input_series:
+      - {series: 'corral_mode{cache="bad", state="hold", instance="old"}', values: 1x30 stale}
+      - {series: 'corral_mode{cache="bad", state="hold", instance="new"}', values: _x29 1x40}
+      - {series: 'corral_mode{cache="bad", state="off", instance="new"}', values: _x29 0x40}
+      - {series: 'corral_mode{cache="blip", state="off"}', values: 1x10 0x60}
+      - {series: 'corral_mode{cache="good", state="normal"}', values: 1x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 62m
+        exp_samples:
+          - {labels: '{alertname="CorralModeLeftOn", cache="bad", state="hold"}', value: 1}
+
   - name: an outbox is behind
     interval: *scrape
     input_series:
