@@ -64,7 +64,7 @@ func TestSpansAndHistogramsAgree(t *testing.T) {
 		"broken":     {errors.New("no route"), time.Hour, time.Hour, "cache=product,error.type=_OTHER 2s", fine},
 		"overloaded": {fmt.Errorf("brands: %w", corral.ErrOverloaded), time.Hour, time.Hour, "cache=product,error.type=overloaded 2s", fine},
 		"closed":     {corral.ErrClosed, time.Hour, time.Hour, "cache=product,error.type=closed 2s", fine},
-		"canceled":   {context.Canceled, time.Hour, time.Hour, "cache=product,error.type=canceled 2s", fine},
+		"canceled":   {fmt.Errorf("the caller left: %w", context.Canceled), time.Hour, time.Hour, "cache=product,error.type=canceled 2s", fine},
 		"slow":       {nil, time.Second, time.Hour, "cache=product,error.type=timeout 1s", "cache=product 1s"},
 		"impatient":  {nil, time.Hour, time.Second, fine, "cache=product,error.type=timeout 1s"},
 	} {
