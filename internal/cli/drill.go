@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 type drillCommand struct {
 	redis     *redisFlags
 	options   drill.Options
+	sweep     bool
 	json      bool
 	html, svg string
 	asNode    bool
@@ -33,7 +35,7 @@ func newDrillCommand() *cobra.Command {
 	var stories strings.Builder
 	var completions []cobra.Completion
 	for _, s := range drill.Scenarios {
-		fmt.Fprintf(&stories, "\n  %-14s %s", s.Name, s.Story)
+		fmt.Fprintf(&stories, "\n  %-19s %s", s.Name, s.Story)
 		completions = append(completions, cobra.CompletionWithDesc(s.Name, s.Story))
 	}
 	cmd := &cobra.Command{
@@ -50,7 +52,8 @@ Scenarios:` + stories.String(),
 		Example: `  corral drill
   corral drill breakdown --nodes 8 --clients 500
   corral drill --redis redis://127.0.0.1:6379 --db postgres://127.0.0.1/postgres
-  corral drill expiry avalanche --html drill.html`,
+  corral drill expiry avalanche --html drill.html
+  corral drill overload --sweep --svg overload.svg`,
 		ValidArgs: completions,
 		RunE:      c.run,
 	}
@@ -59,6 +62,7 @@ Scenarios:` + stories.String(),
 	flags.StringVar(&c.options.PostgresURL, "db", "", "PostgreSQL `URL` of the origin (default an embedded SQLite)")
 	flags.IntVar(&c.options.Nodes, "nodes", 4, "instances of the service; with Redis, each is a process")
 	flags.IntVar(&c.options.Clients, "clients", 50, "clients, spread over the nodes")
+	flags.BoolVar(&c.sweep, "sweep", false, "play overload at seven rates, and show the answers in time against the load")
 	flags.BoolVar(&c.json, "json", false, "print the rows as JSON in place of the tables")
 	flags.StringVar(&c.html, "html", "", "also write a self-contained page with charts to `FILE`")
 	flags.StringVar(&c.svg, "svg", "", "also write the charts as one picture to `FILE`")
@@ -75,7 +79,7 @@ func (c *drillCommand) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkFlags(); err != nil {
+	if err := cmp.Or(c.checkFlags(), c.checkSweep(cmd, scenarios)); err != nil {
 		return err
 	}
 	if url := c.redis.url(); url != "" {
@@ -114,7 +118,11 @@ func (c *drillCommand) run(cmd *cobra.Command, names []string) error {
 		}
 		result.Sections = append(result.Sections, section)
 	}
-	err = c.play(ctx, cmd, d, result)
+	if c.sweep {
+		err = c.playSweep(ctx, cmd, d)
+	} else {
+		err = c.play(ctx, cmd, d, result)
+	}
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
@@ -182,13 +190,7 @@ func (c *drillCommand) play(ctx context.Context, cmd *cobra.Command, d *drill.Dr
 	for _, s := range result.Played() {
 		total += len(s.Strategies)
 	}
-	bar := progressbar.NewOptions(total,
-		progressbar.OptionSetWriter(cmd.ErrOrStderr()),
-		progressbar.OptionSetVisibility(isTerminal(cmd.ErrOrStderr())),
-		progressbar.OptionSetWidth(30),
-		progressbar.OptionSetPredictTime(false),
-		progressbar.OptionShowCount(),
-		progressbar.OptionClearOnFinish())
+	bar := newDrillBar(cmd, total)
 	var rows []drill.Row
 	for i := range result.Sections {
 		s := &result.Sections[i]
@@ -214,6 +216,16 @@ func (c *drillCommand) play(ctx context.Context, cmd *cobra.Command, d *drill.Dr
 		err = writeJSON(cmd.OutOrStdout(), rows)
 	}
 	return errors.Join(err, saveReport(c.html, result.WriteHTML), saveReport(c.svg, result.WriteSVG))
+}
+
+func newDrillBar(cmd *cobra.Command, total int) *progressbar.ProgressBar {
+	return progressbar.NewOptions(total,
+		progressbar.OptionSetWriter(cmd.ErrOrStderr()),
+		progressbar.OptionSetVisibility(isTerminal(cmd.ErrOrStderr())),
+		progressbar.OptionSetWidth(30),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionShowCount(),
+		progressbar.OptionClearOnFinish())
 }
 
 func saveReport(path string, write func(io.Writer) error) error {

@@ -55,5 +55,7 @@ func TestDrillRefusesWhatItCannotDo(t *testing.T) {
 	invoke(t, "", "drill", "--redis", "redis://u:%hunter2@127.0.0.1").expect(exitUsage, "malformed URL")
 	invoke(t, "", "drill", "--html", filepath.Join(t.TempDir(), "missing", "drill.html")).expect(exitUsage, "no such directory")
 	invoke(t, "", "drill", "--svg", t.TempDir()).expect(exitUsage, "is a directory")
+	invoke(t, "", "drill", "--sweep").expect(exitUsage, "corral drill overload --sweep")
+	invoke(t, "", "drill", "overload", "--sweep", "--clients", "5").expect(exitUsage, "neither --html nor --clients")
 	invoke(t, "", "drill", "holder-crash", "--nodes", "1").expect(exitFailure, "needs at least 2")
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -28,6 +30,18 @@ type naiveCache struct {
 	asyncSet     bool
 	// writing counts the writes that no read waits for.
 	writing sync.WaitGroup
+}
+
+// inTurn runs at most slots loads at once, in order of arrival.
+func inTurn(slots int, load loadFunc) loadFunc {
+	turns := semaphore.NewWeighted(int64(slots))
+	return func(ctx context.Context, id int) (int, error) {
+		if err := turns.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer turns.Release(1)
+		return load(ctx, id)
+	}
 }
 
 func valueKey(id int) string { return "product:" + strconv.Itoa(id) }

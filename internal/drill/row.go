@@ -32,6 +32,9 @@ type Row struct {
 	// reads arrive at their own pace.
 	ArrivalRate int     `json:"arrivals_per_second,omitempty"`
 	Deadline    float64 `json:"deadline_ms,omitempty"`
+	// AnswerRate is the answers in time per second, in the last two thirds of such traffic.
+	// Elsewhere it is 0.
+	AnswerRate int `json:"answers_per_second"`
 
 	// The latencies are in milliseconds, and include reads that failed.
 	P50 float64 `json:"p50_ms"`
@@ -71,11 +74,24 @@ func newRow(s *Scenario, st *stage) Row {
 	}
 	if st.deadline > 0 {
 		row.ArrivalRate, row.Deadline = st.clients*readsPerSecond, milliseconds(st.deadline)
+		row.AnswerRate = steadyRate(st.answers, s.traffic.span)
 	}
 	if s.Clients == StaleReads {
 		row.StaleReads = new(st.stale)
 	}
 	return row
+}
+
+// steadyRate leaves out the start of the traffic, when even an origin that is about
+// to collapse answers in time, and the quiet after it, when a long queue catches up.
+func steadyRate(answers []time.Duration, span time.Duration) int {
+	from, count := span/3, 0
+	for _, at := range answers {
+		if from <= at && at < span {
+			count++
+		}
+	}
+	return int(time.Duration(count) * time.Second / (span - from))
 }
 
 // percentile is by nearest rank, in milliseconds.

@@ -167,19 +167,7 @@ var Scenarios = []*Scenario{
 			})
 		},
 	},
-	{
-		Name:       "overload",
-		Story:      "Every read is for a new product, and the database can answer only 250 a second.",
-		Strategies: []*Strategy{none, pollingLock, defaults, withLimit},
-		Database:   Peak, Clients: Errors,
-		ttl:     longTTL,
-		traffic: traffic{span: 6 * time.Second, deadline: time.Second, coldShare: 1},
-		play: func(ctx context.Context, st *stage) error {
-			st.origin.setCores(25)
-			st.startTraffic(ctx)
-			return nil
-		},
-	},
+	Overload,
 	{
 		Name:       "origin-outage",
 		Story:      "The database is down for 2 seconds, and a hot product expires meanwhile.",
@@ -247,6 +235,21 @@ var Scenarios = []*Scenario{
 			st.browse(ctx, hot, time.Second)
 			return nil
 		},
+	},
+}
+
+// Overload is the scenario that a sweep plays at several rates.
+var Overload = &Scenario{
+	Name:       "overload",
+	Story:      "Every read is for a new product, and the database can answer only 250 a second.",
+	Strategies: []*Strategy{none, pollingLock, fixedLimit, defaults, withLimit},
+	Database:   Peak, Clients: Errors,
+	ttl:     longTTL,
+	traffic: traffic{span: 6 * time.Second, deadline: time.Second, coldShare: 1},
+	play: func(ctx context.Context, st *stage) error {
+		st.origin.setCores(overloadCores)
+		st.startTraffic(ctx)
+		return nil
 	},
 }
 

@@ -68,7 +68,7 @@ var claims = map[string][]claim{
 	// While reads arrive the origin can answer 50% of them, or 32% with 16 queries at
 	// once. It has up to a second more for the last ones.
 	"overload": {
-		{none, InTime, 10, 20}, {none, Peak, 500, many}, {pollingLock, InTime, 10, 20},
+		{none, InTime, 10, 20}, {none, Peak, 500, many}, {pollingLock, InTime, 10, 20}, {fixedLimit, InTime, 10, 25},
 		{defaults, InTime, 0.85 * 50, 60}, {defaults, Peak, 25, 2 * connections},
 		{withLimit, Peak, 16, 16}, {withLimit, InTime, 0.85 * 32, 38},
 	},

@@ -41,7 +41,9 @@ type stage struct {
 	latencies []time.Duration
 	// failures holds when each failed read began.
 	failures []time.Duration
-	stale    int
+	// answers holds when each of the other reads ended.
+	answers []time.Duration
+	stale   int
 }
 
 // A products is a range of product IDs.
@@ -145,7 +147,10 @@ func (st *stage) read(ctx context.Context, client, id int) {
 	st.latencies = append(st.latencies, latency)
 	if err != nil || latency >= deadline {
 		st.failures = append(st.failures, began.Sub(st.began))
-	} else if price != st.price {
+		return
+	}
+	st.answers = append(st.answers, began.Sub(st.began)+latency)
+	if price != st.price {
 		st.stale++
 	}
 }

@@ -19,6 +19,8 @@ type Strategy struct {
 	configure func(*config) error
 	// lockTTL makes a naive baseline take a lock.
 	lockTTL time.Duration
+	// slots makes a naive baseline run at most so many queries at once on each node.
+	slots int
 	// asyncSet makes a naive baseline answer before it has stored the value.
 	asyncSet bool
 	// warms makes the fleet warm its cache before a deploy takes traffic.
@@ -34,7 +36,7 @@ type config = corral.Config[int, int]
 
 // Strategies lists every strategy, in the order of a report's rows.
 var Strategies = []*Strategy{
-	none, asyncSet, pollingLock, longLock, singleflight, xfetch, swr, jitter, defaults, withLimit, withWarm, withStale, withOutbox, withLag,
+	none, asyncSet, pollingLock, longLock, fixedLimit, singleflight, xfetch, swr, jitter, defaults, withLimit, withWarm, withStale, withOutbox, withLag,
 }
 
 var (
@@ -56,6 +58,11 @@ var (
 		Name:    "polling-lock-5s",
 		About:   "the same with a 5 s lock",
 		lockTTL: 5 * time.Second,
+	}
+	fixedLimit = &Strategy{
+		Name:  "fixed-limit",
+		About: "none, with 8 queries at once on each node; the rest queue",
+		slots: 8, // four nodes can then just fill the origin of Overload
 	}
 	singleflight = &Strategy{
 		Name:      "singleflight",
@@ -149,6 +156,9 @@ func limitLoads(c *config, most int) (err error) {
 // newCache returns one node's cache, which uses either c.Store or plain.
 func (s *Strategy) newCache(c config, plain plainStore) (cache, error) {
 	if s.configure == nil {
+		if s.slots > 0 {
+			c.Load = inTurn(s.slots, c.Load)
+		}
 		return &naiveCache{store: plain, load: c.Load, ttl: c.TTL, lockTTL: s.lockTTL, asyncSet: s.asyncSet}, nil
 	}
 	c.Name = cacheName
