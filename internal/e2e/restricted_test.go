@@ -13,7 +13,7 @@ import (
 // documentedACL returns the rules that the manual says are enough for the user with password.
 func documentedACL(t *testing.T, password string) string {
 	t.Helper()
-	manual, err := os.ReadFile("../../docs/operations.md")
+	manual, err := os.ReadFile("../../docs/redis.md")
 	check(t, err)
 	_, rules, found := strings.Cut(string(manual), "'>"+password+"'")
 	if !found {

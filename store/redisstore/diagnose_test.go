@@ -49,7 +49,7 @@ func expectFindingsWith(t *testing.T, url string, options []redisstore.Option, w
 
 // documentedACL returns the rules that the manual tells operators to grant.
 func documentedACL(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/operations.md")
+	page, err := os.ReadFile("../../docs/redis.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +65,7 @@ func TestTheDocumentedACLAllowsEveryCommandOfTheScripts(t *testing.T) {
 		calls := regexp.MustCompile(`[cC]all\('([A-Z]+)'`).FindAllSubmatch(source, -1)
 		for _, call := range calls {
 			if rule := "+" + strings.ToLower(string(call[1])); !slices.Contains(rules, rule) {
-				t.Errorf("%s needs %s, which docs/operations.md does not grant", name, rule)
+				t.Errorf("%s needs %s, which docs/redis.md does not grant", name, rule)
 			}
 		}
 	}
