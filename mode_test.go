@@ -77,6 +77,19 @@ func TestAHoldLoadsNoKnownKeyAgain(t *testing.T) {
 	}
 }
 
+func TestTheAuditPausesForAHold(t *testing.T) {
+	withStore(t, func(w *world) {
+		node := w.node(config{TTL: time.Hour, Audit: 5})
+		w.want(node, 1, "v0")
+		w.order(taglog.Hold, 0, 10*time.Second)
+		w.commit(1)
+		pass(9 * time.Second)
+		w.wantCalls(1)
+		pass(10 * time.Second)
+		equal(w, "mismatches after the hold", node.Stats().Mismatches, 1)
+	})
+}
+
 func TestAModeLapsesWithoutTheStore(t *testing.T) {
 	withStore(t, func(w *world) {
 		wire := w.wire()

@@ -9,6 +9,7 @@ import (
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
 	"github.com/corral/corral/internal/local"
+	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/store"
 )
 
@@ -67,6 +68,9 @@ func (u *Upkeep[K, V]) StartAudit(rate float64, report func(key K, cached, curre
 
 // step makes at most one load.
 func (a *Audit[K, V]) step(perDraw int) {
+	if mode, _ := a.cache.Mode(); mode == taglog.Hold {
+		return // the operator wants the origin to rest
+	}
 	now := a.cache.Now()
 	for len(a.suspects) > 0 && a.suspects[0].due <= now {
 		s := a.suspects[0]
