@@ -172,3 +172,33 @@ func TestAQueuedInvalidationKeepsItsOwnKey(t *testing.T) {
 		equal(w, "still cached", cached, false)
 	})
 }
+
+func TestALoadHasTheValuesOfAReaderWhoWantedIt(t *testing.T) {
+	for _, first := range []string{"leaves", "peeks"} {
+		withStore(t, func(w *world) {
+			var tenant atomic.Value
+			node := w.node(config{
+				Store: w.slowWire(loadTime), SoftTimeout: loadTime * 3 / 2,
+				Context: func(caller context.Context) context.Context { return caller },
+				Load: func(ctx context.Context, _ int) (string, error) {
+					tenant.Store(fmt.Sprint(ctx.Value(tenantKey{})))
+					return "v", nil
+				},
+				Fallback: func(context.Context, int, error) (string, error) { return "made up", nil },
+			})
+			ctx, leave := context.WithCancel(asTenant(w.Context(), 1))
+			defer leave()
+			if first == "peeks" { // and the second has gone, with a fallback, when the load begins
+				defer start(func() { node.Peek(ctx, 1) })()
+			} else { // and the second is waiting
+				defer start(func() { node.Get(ctx, 1) })()
+				pass(loadTime / 4)
+				leave()
+				pass(loadTime / 2)
+			}
+			node.Get(asTenant(w.Context(), 2), 1)
+			pass(time.Second)
+			equal(w, "tenant, if the first "+first, tenant.Load(), "2")
+		})
+	}
+}

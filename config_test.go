@@ -39,6 +39,8 @@ func TestNewNamesTheFieldAtFault(t *testing.T) {
 		"Timeout":              {{TTL: ttl, Timeout: corral.Off}},
 		"SoftTimeout":          {{TTL: ttl, SoftTimeout: time.Hour}},
 		"Lease":                {{TTL: ttl, Lease: 5}},
+		"Lag":                  {{TTL: ttl, Lag: -1}, {TTL: ttl, Lag: 25 * time.Hour}},
+		"Audit":                {{TTL: ttl, Audit: -1, Load: load}, {TTL: ttl, Audit: 1}, {Name: "n", TTL: ttl, Audit: 1, Load: load, Store: memstore.New(), NoCopies: true}},
 		"MaxEntries":           {{TTL: ttl, MaxEntries: -1}},
 		"MaxBytes":             {{TTL: ttl, MaxBytes: -1}},
 		"MaxBatch":             {{TTL: ttl, MaxBatch: -1}},
@@ -89,6 +91,7 @@ func TestKeysOfEveryKindReachOtherNodes(t *testing.T) {
 
 	node := open(t, corral.Config[string, int]{TTL: time.Hour, Store: memstore.New()})
 	wantFault(t, node.Set(t.Context(), strings.Repeat("k", 64<<10+1), 0), "longer than")
+	wantFault(t, node.Invalidate(t.Context(), "short", strings.Repeat("k", 64<<10+1)), "longer than")
 }
 
 func shareKeys[K comparable](t *testing.T, text func(K) string, keys ...K) {
@@ -134,5 +137,16 @@ func TestUnequalKeysWithOneTextDoNotWaitOutTheLease(t *testing.T) {
 			})
 		})
 		w.wantCalls(1)
+	})
+}
+
+func TestKeysHaveATextOnlyWithAStore(t *testing.T) {
+	either(t, func(w *world) {
+		text, err := w.node(config{}).KeyText(42)
+		if w.store == nil {
+			w.mentions(err, "without a Store")
+		} else {
+			equal(w, "text", text, "42")
+		}
 	})
 }

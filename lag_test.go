@@ -263,3 +263,67 @@ func TestLagHoldsWhenTheStoreGrantsNoLease(t *testing.T) {
 		}
 	}
 }
+
+// A new node has had no push, so only the record can tell it.
+func TestANewNodeLearnsOfAWriteFromAFullStore(t *testing.T) {
+	withStore(t, func(w *world) {
+		r, wire, reads := &replica{world: w}, w.wire(), 0
+		writer := r.node(config{}, true)
+		r.commit()
+		w.ok(writer.Invalidate(w.Context(), 1))
+		full := true
+		wire.tap = func(ops []store.Op, do func()) {
+			if full && ops[0].Kind == store.Claim {
+				ops[0].Err = store.ErrRefused
+				return
+			} else if ops[0].Kind == store.Read {
+				reads++
+			}
+			do()
+		}
+		node := r.node(config{Store: wire}, true)
+		w.want(node, 1, "v1")
+		full = false
+		w.want(node, 2, "v0")
+		equal(w, "reads of records", reads, 1)
+	})
+}
+
+func TestAKeyNeverWrittenHasNoWindowWhateverTheStoresClock(t *testing.T) {
+	withStore(t, func(w *world) {
+		r, wire := &replica{world: w}, w.wire()
+		wire.tap = func(ops []store.Op, do func()) { do(); ops[0].Record.Now = ms }
+		w.want(r.node(config{Store: wire}, true), 2, "v0")
+		equal(w, "loads from the primary", w.count(&r.primary), 0)
+	})
+}
+
+func TestALoaderIsToldAtOnceOfAWriteToAKeyThatTheNodeKnows(t *testing.T) {
+	for name, invalidate := range invalidations {
+		t.Run(name, func(t *testing.T) {
+			either(t, func(w *world) {
+				r := &replica{world: w}
+				node := r.node(config{}, true)
+				w.want(node, 1, "v0")
+				r.commit()
+				w.ok(invalidate(w.Context(), node))
+				w.want(node, 1, "v1")
+				w.wantCalls(2)
+			})
+		})
+	}
+}
+
+func TestALoaderThatPanicsWhenCalledAgainLeavesNoValue(t *testing.T) {
+	either(t, func(w *world) {
+		node := w.node(config{Lag: replicaLag, Tags: byParity, Load: func(ctx context.Context, _ int) (string, error) {
+			if corral.JustWritten(ctx) {
+				panic("no primary")
+			}
+			return "the replica's", nil
+		}})
+		w.ok(invalidations["tag"](w.Context(), node))
+		_, err := node.Get(w.Context(), 1)
+		w.mentions(err, "no primary")
+	})
+}

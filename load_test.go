@@ -3,6 +3,7 @@ package corral_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -389,5 +390,33 @@ func TestGetOrLoadEndsItsLoadersContextAsTheLoaderReturns(t *testing.T) {
 		node := w.node(config{Tags: func(int, string) []string { afterLoader = kept.Err(); return nil }})
 		node.GetOrLoad(w.Context(), 1, func(ctx context.Context) (string, error) { kept = ctx; return "v", nil })
 		w.is(afterLoader, context.Canceled)
+	})
+}
+
+func TestAClosedCacheServesNoCopy(t *testing.T) {
+	either(t, func(w *world) {
+		node := w.node(config{})
+		for range 3 {
+			w.want(node, 1, "v0")
+		}
+		w.ok(node.Close())
+		w.wantErr(node, 1, corral.ErrClosed)
+	})
+}
+
+func TestAReplayOrdersPollsAndTimeouts(t *testing.T) {
+	runWorld(t, false, func(w *world) {
+		var turns []string
+		hung := make(chan struct{})
+		defer close(hung)
+		node := w.node(config{
+			Load: func(context.Context, int) (string, error) { <-hung; return "", nil },
+			Observer: scriptedObserver{awaitTurn: func(what string) {
+				w.change(func() { turns = append(turns, strings.Fields(what)[0]) })
+			}},
+		})
+		w.wantErr(node, 1, context.DeadlineExceeded)
+		pass(0)
+		w.change(func() { equal(w, "first turns", fmt.Sprint(turns[:4]), "[poll queue abandon poll]") })
 	})
 }

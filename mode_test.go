@@ -145,3 +145,58 @@ func TestProlongingAModeKeepsTheNodesShare(t *testing.T) {
 		equal(w, "limit after the first order's time", node.Stats().MaxLoads, 6)
 	})
 }
+
+// Its first read begins before it has read the tag log, and so before it knows of the mode.
+func TestANodeThatStartsWhileOffLoadsAtItsFirstRead(t *testing.T) {
+	withStore(t, func(w *world) {
+		w.want(w.node(config{}), 1, "v0")
+		w.order(taglog.Off, 0, time.Minute)
+		w.commit(1)
+		pass(time.Second)
+		w.want(w.node(config{}), 1, "v1")
+	})
+}
+
+func TestWhileOffNoStaleValueStandsInForAnError(t *testing.T) {
+	withStore(t, func(w *world) {
+		node := w.node(config{StaleIfError: time.Hour})
+		w.want(node, 1, "v0")
+		w.order(taglog.Off, 0, time.Minute)
+		w.fail(errOrigin)
+		w.wantErr(node, 1, errOrigin)
+	})
+}
+
+func TestAHoldKeepsWhatIsSetAndCopiesWhatHasExpired(t *testing.T) {
+	withStore(t, func(w *world) {
+		nodes := w.nodes(2, config{TTL: time.Second})
+		w.order(taglog.Hold, 0, time.Minute)
+		w.ok(nodes[0].Set(w.Context(), 1, "set"))
+		pass(10 * time.Second)
+		w.want(nodes[1], 1, "set")
+		equal(w, "source of the next read", w.lookup(nodes[1], 1).Source, corral.FromCopy)
+	})
+}
+
+func TestAnExpiredValueThatIsNotHeldIsLoadedAgain(t *testing.T) {
+	for name, scene := range map[string]struct {
+		mode taglog.Mode
+		config
+	}{
+		"a lower ceiling alone":     {taglog.Normal, config{TTL: time.Second}},
+		"a value not to be kept":    {taglog.Hold, config{Lifetime: func(int, string) corral.Lifetime { return corral.Lifetime{} }}},
+		"a lagging replica's value": {taglog.Hold, config{Lag: time.Second}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withStore(t, func(w *world) {
+				node := w.node(scene.config)
+				w.order(scene.mode, 10, time.Minute)
+				w.ok(node.Invalidate(w.Context(), 1))
+				w.want(node, 1, "v0")
+				w.commit(1)
+				pass(2 * time.Second)
+				w.want(node, 1, "v1")
+			})
+		})
+	}
+}

@@ -91,3 +91,17 @@ func TestStatsShowTheBreakerOfAPartitionThatIsInUse(t *testing.T) {
 		equal(w, "the breaker, once nobody reads that partition", node.Stats().Breaker, "closed")
 	})
 }
+
+func TestAWitnessAnswersToThePartitionThatCalledIt(t *testing.T) {
+	runWorld(t, false, func(w *world) {
+		var moved atomic.Bool
+		node := w.node(config{Partition: func(key int) string { return fmt.Sprint(key == 0 && moved.Load()) }})
+		w.want(node, 0, "v0")
+		moved.Store(true)
+		w.fail(errOrigin)
+		together(10, func(i int) { node.Get(w.Context(), 1+i) })
+		pass(loadTime)
+		together(3, func(i int) { node.Get(w.Context(), 20+i) })
+		equal(w, "reads that the breaker refused", node.Stats().Shed, 2)
+	})
+}

@@ -18,23 +18,23 @@ const anyAge = flight.AnyAge
 // ErrNotFound, and a permitted stale value comes with a nil error. ctx bounds
 // this caller's wait, not the load, which others may be sharing.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
-	if cp, _ := c.hit(ctx, key, anyAge); cp != nil {
+	if cp, _ := c.hit(ctx, key); cp != nil {
+		c.engine.Counters.Hits.Inc()
 		return cp.Value, nil
 	}
 	r, err := c.read(ctx, key, flight.Reading, anyAge, nil)
 	return r.Value, err
 }
 
-// hit returns key's copy and counts the read, if there is nothing more to do for it.
-func (c *Cache[K, V]) hit(ctx context.Context, key K, oldest time.Duration) (_ *local.Copy[K, V], now time.Duration) {
+// hit returns key's copy, if a read has nothing more to do than count itself.
+func (c *Cache[K, V]) hit(ctx context.Context, key K) (_ *local.Copy[K, V], now time.Duration) {
 	cp := c.copies.Front(key)
 	if cp == nil {
 		return nil, 0
 	}
-	if now = c.engine.Now(); !c.copies.Calm(cp, now) || oldest != anyAge && cp.Loaded < oldest || c.engine.Link != nil && job.Of(ctx) != nil {
+	if now = c.engine.Now(); !c.copies.Calm(cp, now) || c.engine.Link != nil && job.Of(ctx) != nil {
 		return nil, 0
 	}
-	c.engine.Counters.Hits.Inc()
 	return cp, now
 }
 
@@ -47,7 +47,8 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K, maxAge time.Duration) (
 	} else if maxAge > 0 {
 		oldest = c.engine.Now() - maxAge
 	}
-	if cp, now := c.hit(ctx, key, oldest); cp != nil {
+	if cp, now := c.hit(ctx, key); cp != nil && cp.Loaded >= oldest {
+		c.engine.Counters.Hits.Inc()
 		return Result[V]{Value: cp.Value, Source: FromCopy, Age: now - cp.Loaded}, nil
 	}
 	return c.read(ctx, key, flight.Reading, oldest, nil)
@@ -61,7 +62,8 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K, maxAge time.Duration) (
 // Refreshes use the cache's own loader. If there is none, the call that would
 // have started a refresh runs it, and takes that much longer.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context) (V, error)) (V, error) {
-	if cp, _ := c.hit(ctx, key, anyAge); cp != nil {
+	if cp, _ := c.hit(ctx, key); cp != nil {
+		c.engine.Counters.Hits.Inc()
 		return cp.Value, nil
 	}
 	r, err := c.read(ctx, key, flight.Reading, anyAge, load)

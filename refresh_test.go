@@ -256,3 +256,19 @@ func TestACopyReplacedJustBeforeItsRefreshIsLeftAlone(t *testing.T) {
 		w.wantCalls(0)
 	})
 }
+
+func TestAFailedRefreshLeavesItsCallerWhatIsPermitted(t *testing.T) {
+	for _, c := range []config{{StaleWhileRevalidate: time.Hour}, {StaleIfError: time.Hour}} {
+		either(t, func(w *world) {
+			c.TTL, c.Jitter, c.Beta, c.Store = time.Second, corral.Off, 1000, w.store
+			node := open(w.T, c)
+			for range 2 {
+				value, _ := node.GetOrLoad(w.Context(), 1, func(ctx context.Context) (string, error) { return w.load(ctx, 1) })
+				equal(w, "value", value, "v0")
+				pass(time.Second - time.Microsecond)
+				w.fail(errOrigin)
+			}
+			w.wantCalls(2)
+		})
+	}
+}

@@ -223,3 +223,15 @@ func TestGetOrLoadUsesItsOwnLoaderOnceABypassIsOver(t *testing.T) {
 		equal(w, "value", value, "own")
 	})
 }
+
+func TestCloseEndsALoadThatWentRoundTheStore(t *testing.T) {
+	withStore(t, func(w *world) {
+		w.slow(20 * time.Second)
+		node := w.node(config{Store: w.slowWire(time.Second)})
+		ctx, cancel := context.WithTimeout(w.Context(), 200*ms)
+		defer cancel()
+		node.Get(ctx, 1)
+		equal(w, "loads running", w.count(&w.running), 1)
+		w.takes(0, 2*time.Second, func() { w.ok(node.Close()) })
+	})
+}

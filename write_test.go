@@ -169,3 +169,17 @@ func TestASetThatCannotBeEncodedStillInvalidates(t *testing.T) {
 		w.want(node, 1, "v1")
 	})
 }
+
+func TestExpireDoesNotRestoreTrustInACopyThatWasInvalidated(t *testing.T) {
+	withStore(t, func(w *world) {
+		wire := w.wire()
+		node := w.node(config{Store: wire, StaleWhileRevalidate: time.Hour})
+		w.want(node, 1, "v0")
+		w.commit(1)
+		w.ok(w.node(config{}).Invalidate(w.Context(), 1))
+		pass(0)
+		wire.cut()
+		w.mentions(node.Expire(w.Context(), 1), "queued")
+		w.want(node, 1, "v1")
+	})
+}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/flight"
-	"github.com/corral/corral/internal/freshness"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/store"
 )
@@ -14,10 +13,7 @@ func (e *Engine[K, V]) valueOf(cp *local.Copy[K, V]) flight.Value {
 	if cp == nil {
 		return flight.Value{}
 	}
-	return flight.Value{
-		Copy: cp, ID: cp.ID, Loaded: cp.Loaded, Expires: cp.Expires,
-		ServeUntil: max(freshness.Add(cp.Expires, cp.Terms.StaleWhileRevalidate), e.heldUntil(cp)),
-	}
+	return flight.Value{Copy: cp, ID: cp.ID, Loaded: cp.Loaded, Expires: cp.Expires, ServeUntil: e.serveUntil(cp)}
 }
 
 // copyIn returns the copy that a flight has passed on, or nil.

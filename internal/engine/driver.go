@@ -27,7 +27,6 @@ type driver[K comparable, V any] struct {
 	mu      sync.Mutex
 	flights []*keyFlight[K, V]
 	timer   *time.Timer
-	timerAt time.Duration
 	tasks   []task // of the poll under way
 
 	// These save allocations.
@@ -41,7 +40,7 @@ type task interface{ perform() }
 
 // newDriver returns a driver that takes flights until run is first called.
 func (e *Engine[K, V]) newDriver() *driver[K, V] {
-	d := &driver[K, V]{engine: e, timerAt: freshness.Never}
+	d := &driver[K, V]{engine: e}
 	d.flights, d.tasks = d.oneFlight[:0], d.oneTask[:0]
 	d.awake.Store(true)
 	return d
@@ -112,19 +111,15 @@ func (d *driver[K, V]) poll() (first task) {
 	return first
 }
 
-// setTimerLocked sees to a poll at or before the given time.
 func (d *driver[K, V]) setTimerLocked(at, now time.Duration) {
-	if d.timerAt <= now || len(d.flights) == 0 && d.timer != nil && d.timer.Stop() {
-		d.timerAt = freshness.Never
-	}
-	if at >= d.timerAt {
-		return
-	}
-	d.timerAt = at
-	if d.timer == nil {
-		d.timer = time.AfterFunc(at-now, func() { d.run(nil) })
-	} else {
+	switch {
+	case at == freshness.Never && d.timer != nil:
+		d.timer.Stop()
+	case at == freshness.Never:
+	case d.timer != nil:
 		d.timer.Reset(at - now)
+	default:
+		d.timer = time.AfterFunc(at-now, func() { d.run(nil) })
 	}
 }
 

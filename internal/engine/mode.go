@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/corral/corral/internal/freshness"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/taglog"
 	"github.com/corral/corral/internal/values"
@@ -21,6 +22,14 @@ func (e *Engine[K, V]) Mode() (taglog.Mode, time.Duration) {
 func (e *Engine[K, V]) modeIs(wanted taglog.Mode) bool {
 	mode, _ := e.Mode()
 	return mode == wanted
+}
+
+// serveUntil returns the time until which cp may answer callers who did not wait for its load.
+func (e *Engine[K, V]) serveUntil(cp *local.Copy[K, V]) time.Duration {
+	if e.modeIs(taglog.Off) {
+		return 0
+	}
+	return max(freshness.Add(cp.Expires, cp.Terms.StaleWhileRevalidate), e.heldUntil(cp))
 }
 
 // heldUntil returns the end of a hold that applies to cp, or 0. One does not to a value that

@@ -63,7 +63,6 @@ func (d *driver[K, V]) planLocked(f *keyFlight[K, V], out *flight.Effects, bypas
 	case !bypass && out.IsRefresh && l.own == nil:
 		l.Ticket.Serve(guard.Refresh)
 	}
-	f.half = nil
 	if bypass {
 		f.bypass = &l.Job
 	} else {

@@ -69,3 +69,15 @@ func TestAShardKeepsNoRoomForAHerdThatHasGone(t *testing.T) {
 		t.Errorf("it keeps room for %d waiters", room)
 	}
 }
+
+func TestTellingAKeyWithTheSameIDLeavesAStepsEffects(t *testing.T) {
+	var e Engine[int, int]
+	e.View = taglog.NewView(func() {})
+	e.script.Random = func() uint64 { return 0 }
+	f := e.flightLocked(name[int]{key: 1}, nil, e.newDriver())
+	twin := e.flightLocked(name[int]{key: 2}, nil, e.newDriver())
+	e.addLocked(twin, &e.newCall(t.Context(), &Request[int]{}, 2).waiters[0], 0)
+	if !e.stepLocked(f, flight.LoadEnded{Result: &flight.Result{Outcome: flight.Withdrawn}}, 0).Done {
+		t.Error("the flight has ended, but its effects do not say so")
+	}
+}

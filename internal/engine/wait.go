@@ -10,6 +10,7 @@ import (
 	"github.com/corral/corral/internal/guard"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/payload"
+	"github.com/corral/corral/internal/taglog"
 )
 
 // slowReply is the least that the store must take before a caller goes round it.
@@ -24,8 +25,10 @@ var (
 func (e *Engine[K, V]) wait(cl *call[K, V]) (now time.Duration) {
 	var err error
 	defer func() { // whatever ends the wait, no flight may go on using the call
-		for i := 0; i < len(cl.waiters) && cl.unanswered.Load() > 0; i++ {
-			e.leave(&cl.waiters[i], flight.Left{Answer: flight.Answer{Err: err}})
+		if cl.unanswered.Load() > 0 {
+			for w := range cl.joined {
+				e.leave(w, flight.Left{Answer: flight.Answer{Err: err}})
+			}
 		}
 		if cl.own != nil {
 			cl.own.Revoke()
@@ -163,7 +166,7 @@ func (e *Engine[K, V]) staleIfError(w *waiter[K, V], err error) flight.Answer {
 		cp, source = e.ifValid(e.copyIn(f.Old().Copy)), flight.FromStore
 		f.shard.Unlock()
 	}
-	if cp == nil || cp.Terms.StaleIfError == 0 || !cp.Within(cp.Terms.StaleIfError, e.Now()) || cp.Loaded < w.Oldest {
+	if cp == nil || cp.Terms.StaleIfError == 0 || !cp.Within(cp.Terms.StaleIfError, e.Now()) || cp.Loaded < w.Oldest || e.modeIs(taglog.Off) {
 		return flight.Answer{Err: err}
 	}
 	return flight.Answer{Copy: cp, Source: source, Stale: true}

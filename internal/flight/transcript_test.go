@@ -234,7 +234,7 @@ func (p *player) step(event Event) string {
 		p.token = out.Token
 		note(true, "load %d%s", out.Token, flags(out.IsRefresh, "as a refresh", out.Alone, "alone"))
 	}
-	note(out.Bypass, "bypass%s", flags(out.Witness, "as a witness"))
+	note(out.Bypass, "bypass%s", flags(out.Witness, "as a witness", out.Alone, "alone"))
 	note(out.WakeAt == 0, "poll now")
 	note(out.WakeAt != 0 && out.WakeAt != freshness.Never, "poll in %v", (out.WakeAt - p.node.Now).Round(time.Microsecond))
 	return strings.Join(parts, "; ")

@@ -11,7 +11,9 @@ func TestNoWindowEndsEarlyAndFewAreKept(t *testing.T) {
 	for _, step := range []time.Duration{0, time.Millisecond / 2, time.Millisecond, 2 * time.Millisecond} {
 		var w Windows
 		for id := range uint64(count) {
-			w.Open(id, time.Duration(id)*step, time.Second)
+			if w.Open(id, time.Duration(id)*step, time.Second); id < maxWindows && w.End(count) != 0 {
+				t.Fatalf("step %v: %d keys already share a window", step, id+1)
+			}
 		}
 		for id := range uint64(count) {
 			if end := time.Duration(id)*step + time.Second; end > count*step && w.End(id) < end {
