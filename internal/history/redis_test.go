@@ -10,14 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/corral/corral/internal/relay"
 	"github.com/corral/corral/internal/testserver"
 	"github.com/corral/corral/store/redisstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testserver.RunWithoutLeaks(m) }
 
 // realSeeds is how many fleets play at once on each kind of Redis.
 const realSeeds = 12
