@@ -184,7 +184,7 @@ func TestKeysThatAreGoneAreNotTracked(t *testing.T) {
 			}
 		}
 		for _, server := range servers {
-			if n := server.Number("tracking_total_keys"); n > 2 { // the tag log and the probe
+			if n := server.Number("tracking_total_keys"); n > 3 { // the tag log, the requests for reports and the probe
 				t.Errorf("%d keys are tracked", n)
 			}
 		}

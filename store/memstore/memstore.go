@@ -22,9 +22,10 @@ const maxRecords = 1 << 20
 type Store struct {
 	start time.Time
 
-	mu     sync.Mutex
-	spaces map[string]*space
-	groups map[string]map[uint64]time.Duration // when each member's beat ends
+	mu      sync.Mutex
+	spaces  map[string]*space
+	groups  map[string]map[uint64]time.Duration // when each member's beat ends
+	reports reports
 }
 
 // A space is one cache name's part of the store.
@@ -32,6 +33,8 @@ type space struct {
 	records  map[recordKey]rules.State
 	log      tagLog
 	sessions []*session // replaced, never modified
+	// wantedUntil is the end of the request for this cache's reports.
+	wantedUntil time.Time
 }
 
 type recordKey struct {
@@ -51,20 +54,26 @@ func New() *Store {
 // Attach implements store.Store.
 func (s *Store) Attach(name string, w store.Watcher) store.Session {
 	s.mu.Lock()
-	if s.spaces[name] == nil {
-		s.spaces[name] = &space{records: map[recordKey]rules.State{}}
-	}
-	ses := &session{store: s, space: s.spaces[name], watcher: w}
+	ses := &session{store: s, space: s.spaceLocked(name), watcher: w, requested: make(chan struct{}, 1)}
+	ses.signalRequestLocked()
 	ses.space.sessions = append(slices.Clip(ses.space.sessions), ses)
 	s.mu.Unlock()
 	w.LinkChanged(store.Link{State: store.Pushing, WatchesLog: true})
 	return ses
 }
 
+func (s *Store) spaceLocked(name string) *space {
+	if s.spaces[name] == nil {
+		s.spaces[name] = &space{records: map[recordKey]rules.State{}}
+	}
+	return s.spaces[name]
+}
+
 type session struct {
-	store   *Store
-	space   *space
-	watcher store.Watcher
+	store     *Store
+	space     *space
+	watcher   store.Watcher
+	requested chan struct{} // see store.Reporter
 }
 
 // transact runs change under the store's lock, and then tells the space's

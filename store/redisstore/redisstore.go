@@ -65,6 +65,7 @@ func Open(ctx context.Context, rawURL string, options ...Option) (*Store, error)
 	s.workers.Go(func() { s.link.run(life, first) })
 	s.workers.Go(func() { s.link.runSurveys(life) })
 	s.workers.Go(func() { s.link.watchLogs(life) })
+	s.workers.Go(func() { s.link.followRequests(life) })
 
 	select {
 	case err := <-first:
@@ -82,7 +83,7 @@ func Open(ctx context.Context, rawURL string, options ...Option) (*Store, error)
 
 // Attach implements store.Store.
 func (s *Store) Attach(name string, w store.Watcher) store.Session {
-	ses := &session{store: s, space: s.spaceOf(name), watcher: w}
+	ses := &session{store: s, space: s.spaceOf(name), watcher: w, requested: make(chan struct{}, 1)}
 	s.watchers.add(ses)
 	return ses
 }

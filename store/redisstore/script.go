@@ -21,10 +21,13 @@ var (
 	logSource string
 	//go:embed beat.lua
 	beatSource string
+	//go:embed recent.lua
+	recentSource string
 
 	recordScript = newScript(readSource + recordSource + shortcutsSource + mainSource)
 	logScript    = newScript(logSource)
 	beatScript   = newScript(beatSource)
+	recentScript = newScript(recentSource)
 )
 
 // A script builds commands that can share a pipeline with others, which

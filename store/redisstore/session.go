@@ -28,8 +28,9 @@ const (
 type session struct {
 	store *Store
 	// space starts all its keys: the prefix, a colon and the escaped name.
-	space   string
-	watcher store.Watcher
+	space     string
+	watcher   store.Watcher
+	requested chan struct{} // see store.Reporter
 }
 
 func (s *session) key(op *store.Op) string { return s.space + keySeparator(op) + op.Key }

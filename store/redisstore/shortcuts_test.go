@@ -69,7 +69,7 @@ func split(s *session) *splitter {
 
 func (s *splitter) DoMulti(ctx context.Context, cmds ...rueidis.Completed) (results []rueidis.RedisResult) {
 	before := s.before.Load()
-	if before == nil || strings.Contains(fmt.Sprint(cmds[0].Commands()), logSuffix) {
+	if first := fmt.Sprint(cmds[0].Commands()); before == nil || strings.Contains(first, logSuffix) || strings.Contains(first, requestsKey) {
 		return s.Client.DoMulti(ctx, cmds...)
 	}
 	for _, cmd := range cmds {

@@ -10,7 +10,8 @@ import (
 
 // watchers passes news from Redis to the sessions that it concerns.
 type watchers struct {
-	prefix string
+	prefix   string
+	requests requests
 
 	mu       sync.RWMutex
 	sessions map[string][]*session // by session.space
@@ -22,6 +23,7 @@ func (w *watchers) add(s *session) {
 	defer w.mu.Unlock()
 	w.sessions[s.space] = append(w.sessions[s.space], s)
 	s.watcher.LinkChanged(w.link)
+	s.signalRequest()
 }
 
 func (w *watchers) remove(s *session) {
@@ -67,6 +69,7 @@ func (w *watchers) linkChanged(link store.Link) {
 		}
 	}
 	w.link, w.link.Failover = link, false
+	w.requests.doubted.Store(true)
 }
 
 // keyChanged reports a change to a Redis key to all but its author.
@@ -74,6 +77,10 @@ func (w *watchers) keyChanged(key string, author *session) {
 	name, ok := strings.CutPrefix(key, w.prefix)
 	end := strings.IndexAny(name, ":#")
 	if !ok || end < 0 {
+		return
+	}
+	if name == requestsKey {
+		w.requests.doubted.Store(true)
 		return
 	}
 	space, rest := key[:len(w.prefix)+end], name[end:]

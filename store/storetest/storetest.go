@@ -18,7 +18,7 @@ const patience = 20 * time.Second
 // names of their own, so the store need not be empty.
 func Run(t *testing.T, connect func(t *testing.T) store.Store) {
 	t.Helper()
-	for _, group := range []map[string]func(*testing.T, *fleet){recordTests, pushTests, logTests} {
+	for _, group := range []map[string]func(*testing.T, *fleet){recordTests, pushTests, logTests, reportTests} {
 		for name, test := range group {
 			t.Run(name, func(t *testing.T) {
 				f := &fleet{t: t, name: "test " + strconv.FormatUint(rand.Uint64(), 36), stores: [2]store.Store{connect(t), connect(t)}}
