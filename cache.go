@@ -15,6 +15,7 @@ import (
 	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/upkeep"
 	"github.com/corral/corral/internal/values"
+	"github.com/corral/corral/internal/watch"
 )
 
 // A Cache is a read-through cache of values of type V. It is safe for concurrent
@@ -70,7 +71,16 @@ func New[K comparable, V any](config Config[K, V]) (*Cache[K, V], error) {
 	if c.Audit > 0 {
 		cache.audit = cache.upkeep.StartAudit(c.Audit, c.OnMismatch)
 	}
+	cache.upkeep.StartReports(cache.statsToReport)
 	return cache, nil
+}
+
+func (c *Cache[K, V]) statsToReport() (watch.Counts, watch.State) {
+	s := c.Stats()
+	hits := s.FromCopy + s.FromStore
+	reads := hits + s.FromOrigin + s.FromFlight + s.FromFallback + s.Errors
+	return watch.Counts{Reads: reads, Hits: hits, Errors: s.Errors, Loads: s.Loads, Shed: s.Shed},
+		watch.State{Limit: s.MaxLoads, Queued: s.QueuedLoads, Mismatches: s.Mismatches, Breaker: s.Breaker}
 }
 
 func (c *Config[K, V]) windows() *payload.Terms {

@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -24,6 +25,7 @@ import (
 
 	"github.com/corral/corral"
 	"github.com/corral/corral/internal/local"
+	"github.com/corral/corral/internal/watch"
 	"github.com/corral/corral/internal/weburl"
 )
 
@@ -44,6 +46,10 @@ type Handler struct {
 	answers  [corral.FromFlight + 1]local.Counter // by source
 	stale    local.Counter
 	panicLog rate.Sometimes
+
+	// These count only while corral top is watching.
+	tally         watch.Tally
+	watchedPasses atomic.Uint64
 }
 
 // New returns a cache in front of origin, or an error that names the field at
@@ -62,7 +68,7 @@ func New(origin http.Handler, config Config) (*Handler, error) {
 	}
 	h.cache, err = corral.New(corral.Config[string, *entry]{
 		Name:     r.Name,
-		Store:    r.Store,
+		Store:    h.watchedStore(),
 		Origin:   r.Origin,
 		Timeout:  r.Timeout,
 		MaxBytes: r.MaxBytes - h.inFlight.limit,

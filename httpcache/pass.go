@@ -99,7 +99,8 @@ func (h *Handler) retire(ctx context.Context, key string, e *entry) {
 // with the origin. There is nothing to share, so nobody waits for anybody.
 func (h *Handler) validate(w http.ResponseWriter, v visit, a answer) {
 	ctx, e := v.request.Context(), a.Value
-	answered := h.passes.enter(ctx)
+	status := cacheStatus(forwardedStale, webentry.NoCache)
+	answered := h.admitPass(v, status)
 	if answered == nil {
 		h.refuse(w, http.StatusServiceUnavailable)
 		return
@@ -115,7 +116,7 @@ func (h *Handler) validate(w http.ResponseWriter, v visit, a answer) {
 	}
 	// Replace a changed response at most once a second, or one that changes at every request
 	// would make them all wait for loads.
-	changed, status := !isFailure(x.status) && a.Age > reloadInterval, cacheStatus(forwardedStale, webentry.NoCache)
+	changed := !isFailure(x.status) && a.Age > reloadInterval
 	if x.status == http.StatusNotModified {
 		x.cancel()
 		header := e.freshened(x.header)
@@ -147,7 +148,7 @@ func (h *Handler) forward(w http.ResponseWriter, v visit, cacheStatus string, on
 		h.refuse(w, http.StatusGatewayTimeout)
 		return 0
 	}
-	answered := h.passes.enter(v.request.Context())
+	answered := h.admitPass(v, cacheStatus)
 	if answered == nil {
 		h.refuse(w, http.StatusServiceUnavailable)
 		return 0
