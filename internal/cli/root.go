@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newDrillCommand(),
 		newWarmCommand(),
 		newProxyCommand(),
+		newTopCommand(),
 		newInspectCommand(),
 		newInvalidateCommand(),
 		newOutboxCommand(),
