@@ -91,7 +91,9 @@ func (v liveView) View() tea.View {
 		title += "  p pauses, q quits"
 	}
 	lines := []string{ansi.Style{}.Bold().Styled(ansi.Truncate(title, v.width, "…"))}
-	lines = append(lines, strings.Split(ansi.Wrap(v.notice(), v.width, ""), "\n")...)
+	for line := range strings.SplitSeq(ansi.Wrap(v.notice(), v.width, ""), "\n") {
+		lines = append(lines, ansi.Truncate(line, v.width, "")) // a wide character cannot be wrapped
+	}
 	body := topLines(v.snapshot, v.width, v.height-len(lines))
 	for i, line := range body {
 		if isTitles := i == 0 || body[i-1] == ""; isTitles {

@@ -23,9 +23,16 @@ const unbounded = math.MaxInt32
 // topLines lays out a printable snapshot in at most this many columns and lines.
 func topLines(s top.Snapshot, width, height int) (lines []string) {
 	caches, keys, reasons, nodes := cacheSection(s), keySection(s), reasonSection(s), nodeSection(s)
-	sections := slices.DeleteFunc([]*section{caches, keys, reasons, nodes}, func(s *section) bool { return len(s.rows) == 0 })
-	// Each section gets a few lines before any gets more, in order of importance.
+	sections := []*section{caches, keys, reasons, nodes}
+	if len(s.Caches) == 1 {
+		for _, other := range sections[1:] {
+			other.drop(cacheColumn)
+		}
+	}
+	// The keys come first but for a few caches. After that the sections take turns.
 	room := height + 1 // no blank line follows the last
+	room -= caches.grow(3, room)
+	room -= keys.grow(8, room)
 	for _, rows := range []int{3, 10, unbounded} {
 		for _, s := range sections {
 			room -= s.grow(rows, room)
@@ -49,6 +56,12 @@ type column struct {
 	least int
 }
 
+// reasonColumn loses its end when it is shortened, since that holds only the detail.
+var reasonColumn = column{"REASON", len(top.InvalidatedOften)}
+
+// cacheColumn is left out of the other sections when there is only one cache.
+var cacheColumn = column{"CACHE", 7}
+
 var figureColumns = []column{
 	{title: "READS/S"}, {title: "HIT"}, {title: "LOADS/S"}, {title: "LIMIT"}, {title: "QUEUE"}, {title: "SHED/S"}, {title: "MISMATCH"},
 }
@@ -62,7 +75,7 @@ func figureCells(f top.Figures) []string {
 }
 
 func cacheSection(s top.Snapshot) *section {
-	t := &section{columns: slices.Concat([]column{{"CACHE", 7}, {title: "NODES"}}, figureColumns, []column{{"MODE", 11}})}
+	t := &section{columns: slices.Concat([]column{cacheColumn, {title: "NODES"}}, figureColumns, []column{{"MODE", 14}})}
 	for _, c := range s.Caches {
 		mode := modeText(c.Mode)
 		if c.NodesInMode < len(c.Nodes) {
@@ -75,11 +88,11 @@ func cacheSection(s top.Snapshot) *section {
 
 func modeText(m top.Mode) string {
 	words := m.Mode
+	if m.MaxLoads > 0 {
+		words = strings.TrimPrefix(words+" max "+strconv.Itoa(m.MaxLoads), "normal ")
+	}
 	if m.Left > 0 {
 		words += " " + (time.Duration(math.Ceil(m.Left)) * time.Second).String()
-	}
-	if m.MaxLoads > 0 {
-		words += " max " + strconv.Itoa(m.MaxLoads)
 	}
 	return words
 }
@@ -87,7 +100,7 @@ func modeText(m top.Mode) string {
 // keySection has the key last, so that a terminal which measures its characters otherwise, or
 // writes them right to left, moves no other column.
 func keySection(s top.Snapshot) *section {
-	t := &section{columns: []column{{title: "BUSY"}, {title: "LOADS/S"}, {"REASON", 17}, {"CACHE", 7}, {"LOADED ON", 14}, {"KEY", 24}}}
+	t := &section{columns: []column{{title: "BUSY"}, {title: "LOADS/S"}, reasonColumn, cacheColumn, {"LOADED ON", 14}, {"KEY", 24}}}
 	for _, k := range s.Keys {
 		reason, nodes := string(k.Reason), k.Nodes[0].Name
 		if k.Detail != "" {
@@ -102,7 +115,7 @@ func keySection(s top.Snapshot) *section {
 }
 
 func reasonSection(s top.Snapshot) *section {
-	t := &section{columns: []column{{"CACHE", 7}, {title: "BUSY"}, {"LOADS/S OF ALL KEYS, BY REASON", unbounded}}}
+	t := &section{columns: []column{cacheColumn, {title: "BUSY"}, {"LOADS/S OF ALL KEYS, BY REASON", unbounded}}}
 	for _, c := range s.Caches {
 		var parts []string
 		for _, reason := range top.Ranked(c.Reasons) {
@@ -127,7 +140,7 @@ func nodeSection(s top.Snapshot) *section {
 		}
 	}
 	slices.SortStableFunc(nodes, func(a, b cacheOnNode) int { return cmp.Compare(b.Busy, a.Busy) })
-	t := &section{columns: slices.Concat([]column{{"NODE", 10}, {"CACHE", 7}, {title: "BUSY"}}, figureColumns, []column{{"BREAKER", 9}})}
+	t := &section{columns: slices.Concat([]column{{"NODE", 10}, cacheColumn, {title: "BUSY"}}, figureColumns, []column{{"BREAKER", 9}})}
 	for _, n := range nodes {
 		t.rows = append(t.rows, slices.Concat([]string{n.Name, n.cache, busy(n.Busy)}, figureCells(n.Figures), []string{n.Breaker}))
 	}
@@ -154,6 +167,14 @@ type section struct {
 	shown   int
 }
 
+func (s *section) drop(c column) {
+	i := slices.Index(s.columns, c)
+	s.columns = slices.Delete(s.columns, i, i+1)
+	for j, row := range s.rows {
+		s.rows[j] = slices.Delete(row, i, i+1)
+	}
+}
+
 // grow shows up to this many rows, as far as room allows, and returns the lines that this took.
 func (s *section) grow(rows, room int) int {
 	frame := 0
@@ -161,7 +182,7 @@ func (s *section) grow(rows, room int) int {
 		frame = 2 // the titles, and a blank line
 	}
 	more := min(min(rows, len(s.rows))-s.shown, room-frame)
-	if more <= 0 {
+	if more <= 0 || s.shown+more == 1 && len(s.rows) > 1 { // one row leaves no room to say that there are others
 		return 0
 	}
 	s.shown += more
@@ -171,7 +192,7 @@ func (s *section) grow(rows, room int) int {
 func (s *section) lines(width int) []string {
 	rows := s.rows[:s.shown]
 	var more []string
-	if s.shown < len(s.rows) && s.shown > 1 {
+	if s.shown < len(s.rows) {
 		rows, more = rows[:s.shown-1], []string{fmt.Sprintf("… and %d more", len(s.rows)-s.shown+1)}
 	}
 	widths, gap := s.fit(rows, width)
@@ -184,6 +205,8 @@ func (s *section) lines(width int) []string {
 		config := table.ColumnConfig{Number: i + 1, WidthMax: widths[i], WidthMaxEnforcer: shorten}
 		if c.least == 0 {
 			config.Align = text.AlignRight
+		} else if c == reasonColumn {
+			config.WidthMaxEnforcer = func(text string, width int) string { return ansi.Truncate(text, width, "…") }
 		}
 		titles, configs = append(titles, c.title), append(configs, config)
 	}

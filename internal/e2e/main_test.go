@@ -19,6 +19,10 @@ func TestMain(m *testing.M) {
 		serveRemoteNode(url)
 		return
 	}
+	if settings := os.Getenv(serviceVariable); settings != "" {
+		serveService(settings)
+		return
+	}
 	if os.Getenv(commandVariable) != "" {
 		os.Exit(cli.Main())
 	}

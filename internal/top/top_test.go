@@ -223,7 +223,7 @@ func TestAKeyThatEachNodeSeldomLoadsStandsOutOfAFlood(t *testing.T) {
 		writer := f.start(usual)
 		f.repeat(2000, func(i int) { f.node(i).Get(f.ctx, strconv.Itoa(i)) })
 		f.repeat(10, func(i int) { writer.Invalidate(f.ctx, "hot"); f.node(i).Get(f.ctx, "hot") })
-		f.wantNear("its loads", f.wantFirst(f.sample(top.FirstReports), "hot", top.InvalidatedOften).Loads, 10)
+		f.wantNear("its loads", f.wantFirst(f.sample(top.FirstReports+top.PollInterval), "hot", top.InvalidatedOften).Loads, 10)
 	})
 }
 
@@ -237,6 +237,24 @@ func TestAModeShowsWithItsTimeLeft(t *testing.T) {
 		f.wantNear("seconds left", c.Left, 5)
 		if c = f.sample(window + time.Second).Caches[0]; c.Mode != (top.Mode{Mode: "normal"}) {
 			f.Errorf("after its end the mode is %+v", c.Mode)
+		}
+	})
+}
+
+func TestALiveViewForgetsWhatHasLeftItsWindow(t *testing.T) {
+	onFleet(t, 1, usual, func(f *fleet) {
+		w := top.New(f.store, nil, window)
+		keysAfter := func(span time.Duration) []top.Key {
+			for range span / top.PollInterval {
+				w.Poll(f.ctx)
+				<-time.After(top.PollInterval)
+			}
+			return w.Snapshot().Keys
+		}
+		keysAfter(time.Second)
+		f.node(0).Get(f.ctx, "k")
+		if within, after := keysAfter(window), keysAfter(top.FirstReports); len(within) != 1 || len(after) != 0 {
+			f.Errorf("within the window it shows %v, and after it %v", within, after)
 		}
 	})
 }

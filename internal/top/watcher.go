@@ -54,6 +54,14 @@ func New(source store.ReportSource, names []string, window time.Duration) *Watch
 
 // Poll keeps the nodes reporting, and takes in their new reports.
 func (w *Watcher) Poll(ctx context.Context) error {
+	err := w.collect(ctx)
+	for len(w.reports) > 0 && time.Since(w.reports[0].at) > w.window {
+		w.dropOldest()
+	}
+	return err
+}
+
+func (w *Watcher) collect(ctx context.Context) error {
 	if time.Since(w.renewed) >= renewInterval {
 		if err := w.source.RequestReports(ctx, w.names); err != nil {
 			return err
@@ -74,12 +82,16 @@ func (w *Watcher) Poll(ctx context.Context) error {
 			w.reports = append(w.reports, received{r, now, len(data)})
 		}
 	}
-	for len(w.reports) > 0 && (w.bytes > maxBytes || now.Sub(w.reports[0].at) > w.window) {
-		oldest := w.reports[0]
-		delete(w.kept, reportID{oldest.Node, oldest.Serial})
-		w.reports[0], w.reports, w.bytes = received{}, w.reports[1:], w.bytes-oldest.size
+	for w.bytes > maxBytes {
+		w.dropOldest()
 	}
 	return nil
+}
+
+func (w *Watcher) dropOldest() {
+	oldest := w.reports[0]
+	delete(w.kept, reportID{oldest.Node, oldest.Serial})
+	w.reports[0], w.reports, w.bytes = received{}, w.reports[1:], w.bytes-oldest.size
 }
 
 // follows is needed because the store also has the reports that other watchers have asked for.
@@ -87,12 +99,12 @@ func (w *Watcher) follows(cache []byte) bool {
 	return len(w.names) == 0 || slices.Contains(w.names, string(cache))
 }
 
-// Sample polls for the length of the window, and returns what it has seen.
+// Sample polls for the length of the window, and returns all that it has seen.
 func (w *Watcher) Sample(ctx context.Context) (Snapshot, error) {
 	end := time.Now().Add(w.window)
 	for ticks := time.Tick(PollInterval); ; {
 		last := !time.Now().Before(end)
-		if err := w.Poll(ctx); err != nil || last {
+		if err := w.collect(ctx); err != nil || last {
 			return w.Snapshot(), err
 		}
 		select {
