@@ -132,6 +132,7 @@ func TestAFillSurvivesTheLossOfItsStage(t *testing.T) {
 		"evicted":         func(stage string) []string { return []string{"DEL", stage} },
 		"used by another": func(stage string) []string { return []string{"HSET", stage, "s", "theirs", valueField(1), "theirs"} },
 	} {
+		server.Do("FLUSHALL") // or KEYS would also list the stage that the other case has left
 		fill, renames := fillOf(applied(t, node, claimOf(name, 1)), smallValue+1), server.Calls()["rename"]
 		commands.before.Store(new(func(command []string) {
 			if stage := server.Do("KEYS", "*#stage:*"); strings.HasPrefix(command[0], "EVAL") && stage != "" {
