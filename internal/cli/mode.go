@@ -91,7 +91,24 @@ func (c *modeChange) apply(ctx context.Context, s *redisstore.Store, known store
 		return err
 	}
 	// To a node, an entry that Redis lets expire looks like one that was invalidated.
-	return s.Hold(ctx, c.Cache, c.duration)
+	return prolong(ctx, c.duration, func(left time.Duration) error { return s.Hold(ctx, c.Cache, left) })
+}
+
+// prolong calls scan, with the time left of a hold, until a scan has begun after every node has
+// heard of the hold. Before that, a node may store an entry that an earlier scan has passed by.
+func prolong(ctx context.Context, hold time.Duration, scan func(left time.Duration) error) error {
+	const heardWithin, pause = time.Second, 250 * time.Millisecond
+	for ordered := time.Now(); ; {
+		began := time.Since(ordered)
+		if err := scan(hold - began); err != nil || began >= heardWithin || time.Since(ordered)+pause >= hold {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 func (c *modeChange) summary() string {

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/corral/corral"
 	"github.com/corral/corral/internal/testserver"
@@ -44,4 +47,27 @@ func TestModeSteersARunningCache(t *testing.T) {
 
 	invoke(t, "", "mode", "product", "normal", "--json").expect(exitOK, `"mode": "normal"`)
 	testserver.Await(t, "the hold's end", func() bool { return s.Stats().Mode == "normal" })
+}
+
+func TestAHoldScansUntilEveryNodeHasHeardOfIt(t *testing.T) {
+	for _, scene := range []struct {
+		hold, scanTakes time.Duration
+		want            string
+	}{
+		{time.Minute, 0, "[1m0s 59.75s 59.5s 59.25s 59s]"},
+		{time.Minute, 10 * time.Second, "[1m0s 49.75s]"},
+		{400 * time.Millisecond, 0, "[400ms 150ms]"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var lefts []time.Duration
+			err := prolong(t.Context(), scene.hold, func(left time.Duration) error {
+				lefts = append(lefts, left)
+				<-time.After(scene.scanTakes)
+				return nil
+			})
+			if got := fmt.Sprint(lefts); got != scene.want || err != nil {
+				t.Errorf("scans with %s left, and error %v; want %s", got, err, scene.want)
+			}
+		})
+	}
 }

@@ -79,13 +79,9 @@ func (in *incident) findTheHotKey() {
 }
 
 func (in *incident) hold() {
-	// A load that races the first order may store a value that still expires, and is loaded once more.
-	// The second order extends that value too, so the count below can be exact.
-	for range 2 {
-		in.corral("mode", "product", "hold", "--for", "1h")
-		in.awaitMode("hold")
-		in.awaitRounds()
-	}
+	in.corral("mode", "product", "hold", "--for", "1h")
+	in.awaitMode("hold")
+	in.awaitRounds()
 	in.db.forgetUsage()
 	var c top.Cache
 	await(in.T, "top to show the hold", func() bool { // each try outlasts the TTL
