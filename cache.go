@@ -40,7 +40,8 @@ func New[K comparable, V any](config Config[K, V]) (*Cache[K, V], error) {
 	if err != nil {
 		return nil, err
 	}
-	builder, err := values.New(c.forValues())
+	forValues := c.forValues()
+	builder, err := values.New(forValues)
 	if err != nil {
 		return nil, err
 	}
@@ -58,9 +59,9 @@ func New[K comparable, V any](config Config[K, V]) (*Cache[K, V], error) {
 		Name: c.Name, Load: c.Load, LoadMany: c.LoadMany, Reload: c.Reload, Fallback: c.Fallback, Context: c.Context, Partition: c.Partition,
 		Observer: c.Observer, Log: logs.New(c.Logger, c.Name), Store: c.Store, Guard: c.Origin.guard,
 		Timeout: c.Timeout, SoftTimeout: c.SoftTimeout, Lag: c.Lag, Beta: c.Beta, MaxBatch: c.MaxBatch,
-		Keys: keys, Values: builder, Copies: local.NewTable[K, V](c.MaxEntries, c.MaxBytes),
+		Keys: keys, Values: builder, Copies: local.NewTable[K, V](c.MaxEntries, c.MaxBytes), Loads: new(engine.LoadCounters),
 		// Entries that outlive the tag log are lost with it.
-		LogKeep: max(freshness.Add(c.TTL, c.windows().Keep()), 24*time.Hour),
+		LogKeep: max(freshness.Add(c.TTL, forValues.Standard.Keep()), 24*time.Hour),
 		Flights: flight.Config{
 			HasStore: c.Store != nil, KeepsCopies: !c.NoCopies, HasLoader: c.hasLoader(),
 			MayRevalidate: c.StaleWhileRevalidate > 0 || c.Lifetime != nil,
@@ -83,18 +84,14 @@ func (c *Cache[K, V]) statsToReport() (watch.Counts, watch.State) {
 		watch.State{Limit: s.MaxLoads, Queued: s.QueuedLoads, Mismatches: s.Mismatches, Breaker: s.Breaker}
 }
 
-func (c *Config[K, V]) windows() *payload.Terms {
-	t := &payload.Terms{StaleWhileRevalidate: c.StaleWhileRevalidate, StaleIfError: c.StaleIfError}
-	if c.Reload != nil {
-		t.Reload = c.TTL
-	}
-	return t
-}
-
 func (c *Config[K, V]) forValues() values.Config[K, V] {
 	v := values.Config[K, V]{
-		TTL: c.TTL, NotFoundTTL: c.NotFoundTTL, Jitter: c.Jitter, Beta: c.Beta, Standard: *c.windows(),
-		Tags: c.Tags, Size: c.Size, NotFound: c.NotFound, Version: c.Version, Stored: c.Store != nil, Codec: c.Codec,
+		TTL: c.TTL, NotFoundTTL: c.NotFoundTTL, Jitter: c.Jitter, Beta: c.Beta,
+		Standard: payload.Terms{StaleWhileRevalidate: c.StaleWhileRevalidate, StaleIfError: c.StaleIfError},
+		Tags:     c.Tags, Size: c.Size, NotFound: c.NotFound, Version: c.Version, Stored: c.Store != nil, Codec: c.Codec,
+	}
+	if c.Reload != nil {
+		v.Standard.Reload = c.TTL
 	}
 	if c.Lifetime != nil {
 		v.Lifetime = func(key K, value V) (time.Duration, payload.Terms) {

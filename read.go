@@ -12,8 +12,6 @@ import (
 	"github.com/corral/corral/internal/local"
 )
 
-const anyAge = flight.AnyAge
-
 // Get returns the value of key, loading it if need be. An absent key is
 // ErrNotFound, and a permitted stale value comes with a nil error. ctx bounds
 // this caller's wait, not the load, which others may be sharing.
@@ -22,7 +20,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 		c.engine.Counters.Hits.Inc()
 		return cp.Value, nil
 	}
-	r, err := c.read(ctx, key, flight.Reading, anyAge, nil)
+	r, err := c.read(ctx, key, flight.Reading, flight.AnyAge, nil)
 	return r.Value, err
 }
 
@@ -41,7 +39,7 @@ func (c *Cache[K, V]) hit(ctx context.Context, key K) (_ *local.Copy[K, V], now 
 // Lookup is Get with the value's source, age and staleness. If maxAge is not 0,
 // no value older than that is returned, stale windows notwithstanding.
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K, maxAge time.Duration) (Result[V], error) {
-	oldest := anyAge
+	oldest := flight.AnyAge
 	if maxAge < 0 {
 		return Result[V]{}, fmt.Errorf("corral: maximum age %v is negative", maxAge)
 	} else if maxAge > 0 {
@@ -66,14 +64,14 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 		c.engine.Counters.Hits.Inc()
 		return cp.Value, nil
 	}
-	r, err := c.read(ctx, key, flight.Reading, anyAge, load)
+	r, err := c.read(ctx, key, flight.Reading, flight.AnyAge, load)
 	return r.Value, err
 }
 
 // Peek is Lookup without loading, waiting for a load or refreshing. ok reports
 // whether the node or the store had an answer, which may be ErrNotFound.
 func (c *Cache[K, V]) Peek(ctx context.Context, key K) (r Result[V], ok bool, err error) {
-	r, err = c.read(ctx, key, flight.Peeking, anyAge, nil)
+	r, err = c.read(ctx, key, flight.Peeking, flight.AnyAge, nil)
 	return r, r.Source != 0, err
 }
 
@@ -102,7 +100,7 @@ func JustWritten(ctx context.Context) bool { return job.Of(ctx).JustWritten() }
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
 	var failure error
-	c.engine.ReadMany(ctx, keys, engine.Request[V]{Demand: flight.Demand{Oldest: anyAge}}, func(key K, a engine.Answer[K, V]) {
+	c.engine.ReadMany(ctx, keys, engine.Request[V]{Demand: flight.Demand{Oldest: flight.AnyAge}}, func(key K, a engine.Answer[K, V]) {
 		failure = cmp.Or(failure, a.Err)
 		if a.Copy != nil && !a.Copy.Terms.Absent {
 			values[key] = a.Copy.Value

@@ -10,7 +10,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,9 +56,8 @@ type Config[K comparable, V any] struct {
 	Values  *values.Builder[K, V]
 	Copies  *local.Table[K, V]
 	Guard   *guard.Guard
-	Store   store.Store // or nil
-	// Loads, if nil, is set by New. The audit's engine shares the cache's.
-	Loads *LoadCounters
+	Store   store.Store   // or nil
+	Loads   *LoadCounters // the audit's engine shares the cache's
 }
 
 // An Observer is a corral.Observer.
@@ -120,7 +118,6 @@ type Engine[K comparable, V any] struct {
 // New starts an Engine. It does not wait for the store.
 func New[K comparable, V any](config Config[K, V]) *Engine[K, V] {
 	e := &Engine[K, V]{Config: config, start: time.Now(), script: replay.Of(config.Observer)}
-	e.Loads = cmp.Or(e.Loads, new(LoadCounters))
 	e.View = taglog.NewView(e.Copies.Tick)
 	e.Partitions = guard.NewPartitions(e.Guard, e.Partition, e.callWitness)
 	e.Life, e.stop = context.WithCancel(context.Background())
