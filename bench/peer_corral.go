@@ -35,7 +35,11 @@ func openCorral[K key, V any](s *scope, c config[V]) client[K, V] {
 	if c.telemetry {
 		settings.Observer = corralotel.NewObserver(trace.NewTracerProvider())
 	}
-	cache := newCorral(s, c.redis, settings)
+	leases := new(leaseCounter)
+	if c.redis != "" {
+		leases.Store, settings.Store = openStore(s, c.redis), leases
+	}
+	cache := newCorral(s, settings)
 	if c.telemetry {
 		registry := prometheus.NewRegistry()
 		s.check(registry.Register(corralprom.NewCollector(cache)))
@@ -52,7 +56,7 @@ func openCorral[K key, V any](s *scope, c config[V]) client[K, V] {
 			if failed := cache.Stats().StoreErrors; failed > 0 {
 				return fmt.Errorf("the store failed %d operations", failed)
 			}
-			return nil
+			return leases.awaitNone()
 		},
 		invalidate:    cache.Invalidate,
 		invalidateTag: cache.InvalidateTags,
@@ -65,14 +69,14 @@ func openCorralLoop[K key, V any](s *scope, c config[V]) client[K, V] {
 	return loop
 }
 
-// newCorral returns a cache with a store of its own, or none if redisURL is "".
-func newCorral[K key, V any](s *scope, redisURL string, settings corral.Config[K, V]) *corral.Cache[K, V] {
-	if redisURL != "" {
-		store, err := redisstore.Open(context.Background(), redisURL)
-		s.check(err)
-		s.closeLater(store)
-		settings.Store = store
-	}
+func openStore(s *scope, url string) *redisstore.Store {
+	store, err := redisstore.Open(context.Background(), url)
+	s.check(err)
+	s.closeLater(store)
+	return store
+}
+
+func newCorral[K key, V any](s *scope, settings corral.Config[K, V]) *corral.Cache[K, V] {
 	cache, err := corral.New(settings)
 	s.check(err)
 	s.closeLater(cache)

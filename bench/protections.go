@@ -48,5 +48,5 @@ func behindAdaptiveLimiter(_ *scope, origin reader) reader {
 }
 
 func behindCorral(s *scope, origin reader) reader {
-	return newCorral(s, testserver.Redis(s).URL(), corral.Config[int64, int64]{Name: "bench", TTL: ttl, Load: origin}).Get
+	return newCorral(s, corral.Config[int64, int64]{Name: "bench", TTL: ttl, Load: origin, Store: openStore(s, testserver.Redis(s).URL())}).Get
 }

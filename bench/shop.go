@@ -64,7 +64,8 @@ func (sh *shop) openFirst() {
 }
 
 func (sh *shop) openNode(s *scope, i int) {
-	sh.caches[i].Store(newCorral(s, "redis://"+sh.links[i].Addr(), corral.Config[int64, product]{
+	sh.caches[i].Store(newCorral(s, corral.Config[int64, product]{
+		Store:                openStore(s, "redis://"+sh.links[i].Addr()),
 		Name:                 "product",
 		TTL:                  2 * time.Second,
 		StaleWhileRevalidate: 500 * time.Millisecond,
