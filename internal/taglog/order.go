@@ -41,6 +41,14 @@ type Order struct {
 	Ends time.Time
 }
 
+// Left returns how long o has to run, or 0 if it has ended, asks for nothing or is nil.
+func (o *Order) Left() time.Duration {
+	if o == nil || o.Mode == Normal && o.MaxLoads == 0 {
+		return 0
+	}
+	return max(time.Until(o.Ends), 0)
+}
+
 // OrderTag returns the tag that gives an order for a time.
 func OrderTag(mode Mode, maxLoads int, duration time.Duration) uint64 {
 	return orderPrefix<<60 | uint64(mode)<<56 | uint64(maxLoads)<<24 | uint64((duration+orderUnit-1)/orderUnit)

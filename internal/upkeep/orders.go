@@ -21,9 +21,9 @@ func (u *Upkeep[K, V]) followOrders() {
 		select {
 		case <-e.View.Orders():
 			order := e.View.Order()
-			switch left := time.Until(order.Ends); {
+			switch left := order.Left(); {
 			case order == latest: // two orders came together, and each left a signal
-			case left > 0 && (order.Mode != taglog.Normal || order.MaxLoads > 0):
+			case left > 0:
 				e.Log.Warn("corral: an operator has set a mode", "mode", order.Mode.String(), "max_loads", order.MaxLoads, "for", left.Round(time.Second))
 				lapse = time.After(left)
 				ceiling.set(order.MaxLoads)

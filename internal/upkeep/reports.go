@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"bytes"
-	"time"
 
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
@@ -44,10 +43,10 @@ func (u *Upkeep[K, V]) StartReports(stats func() (watch.Counts, watch.State)) {
 
 func (u *Upkeep[K, V]) orderInForce() watch.Order {
 	order := u.engine.View.Order()
-	if order == nil || time.Until(order.Ends) <= 0 || order.Mode == taglog.Normal && order.MaxLoads == 0 {
+	if order.Left() == 0 {
 		return watch.Order{}
 	}
-	return watch.Order{Mode: order.Mode.String(), MaxLoads: order.MaxLoads, ModeLeft: time.Until(order.Ends)}
+	return watch.Order{Mode: order.Mode.String(), MaxLoads: order.MaxLoads, ModeLeft: order.Left()}
 }
 
 // tally counts one key's load. A shard is locked meanwhile.
