@@ -200,3 +200,15 @@ func TestAnExpiredValueThatIsNotHeldIsLoadedAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestWhileOffNoValueIsTakenFromAWriteThatIsStillOut(t *testing.T) {
+	withStore(t, func(w *world) {
+		node := w.node(config{Store: w.slowWire(time.Second, store.Fill)})
+		pass(0)
+		w.want(node, 1, "v0")
+		w.commit(1)
+		w.order(taglog.Off, 0, time.Minute)
+		pass(ms)
+		w.want(node, 1, "v1")
+	})
+}

@@ -34,7 +34,7 @@ func describeLoad(l watch.Load, loaded, replaced *entry) (watch.Load, bool) {
 	key := l.Text
 	switch {
 	case loaded == nil: // the load failed
-	case loaded.Kind == webentry.Shared:
+	case loaded.Kind == webentry.Shared && !isFailure(loaded.Status):
 		// Its key is in the store for all to see, and each variant is loaded on its own.
 		l.ID, l.Text = watch.IDOf(key), weburl.MaskQuery(key)
 		if l.Reason != watch.ModeOff && (loaded.Status == http.StatusNotFound || loaded.Status == http.StatusGone) {
@@ -44,7 +44,7 @@ func describeLoad(l watch.Load, loaded, replaced *entry) (watch.Load, bool) {
 	case loaded == replaced, loaded.Kind == webentry.Retry && loaded.Status == 0:
 		// A notice was renewed, or the answer said nothing of the URL. Later requests will show its cost.
 		return l, false
-	case loaded.Kind == webentry.Retry:
+	case loaded.Kind == webentry.Retry, loaded.Kind == webentry.Shared:
 		l.Reason, l.Detail = watch.Failing, strconv.Itoa(loaded.Status)
 	case loaded.Kind == webentry.Validated:
 		l.Reason, l.Detail = watch.Uncacheable, string(webentry.NoCache)

@@ -43,13 +43,14 @@ func TestTopSaysWhyAURLReachesTheOrigin(t *testing.T) {
 		want   string
 		loads  float64
 	}{
-		"cacheable": {ok("Cache-Control: max-age=60"), "GET /a?id=7&sig=hunter2", nil, "example.com/a?id=7&sig=* cold", 1},
-		"missing":   {answering(404, "Cache-Control: max-age=60"), "GET /a", nil, "example.com/a absent", 1},
-		"cookie":    {ok("Cache-Control: max-age=60", "Set-Cookie: s=hunter2"), "GET " + secretURL, nil, "example.com/reset/*?token=* uncacheable set-cookie", requests},
-		"no-cache":  {ok("Cache-Control: no-cache", `Etag: "1"`), "GET /a", nil, "example.com/a uncacheable no-cache", requests},
-		"signed in": {ok(), "GET /a", []string{"Authorization: hunter2"}, "example.com/a uncacheable credentials", requests},
-		"POST":      {ok(), "POST " + secretURL, nil, "example.com/reset/*?token=* uncacheable method", requests},
-		"failing":   {answering(502), "GET " + secretURL, nil, "example.com/reset/*?token=* failing 502", requests},
+		"cacheable":                {ok("Cache-Control: max-age=60"), "GET /a?id=7&sig=hunter2", nil, "example.com/a?id=7&sig=* cold", 1},
+		"missing":                  {answering(404, "Cache-Control: max-age=60"), "GET /a", nil, "example.com/a absent", 1},
+		"cookie":                   {ok("Cache-Control: max-age=60", "Set-Cookie: s=hunter2"), "GET " + secretURL, nil, "example.com/reset/*?token=* uncacheable set-cookie", requests},
+		"no-cache":                 {ok("Cache-Control: no-cache", `Etag: "1"`), "GET /a", nil, "example.com/a uncacheable no-cache", requests},
+		"signed in":                {ok(), "GET /a", []string{"Authorization: hunter2"}, "example.com/a uncacheable credentials", requests},
+		"POST":                     {ok(), "POST " + secretURL, nil, "example.com/reset/*?token=* uncacheable method", requests},
+		"failing, with a lifetime": {answering(503, "Cache-Control: max-age=60"), "GET " + secretURL, nil, "example.com/reset/*?token=* failing 503", 1},
+		"failing":                  {answering(502), "GET " + secretURL, nil, "example.com/reset/*?token=* failing 502", requests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const span = 5 * time.Second

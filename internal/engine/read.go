@@ -75,6 +75,7 @@ func (e *Engine[K, V]) ReadMany(ctx context.Context, keys []K, r Request[V], eac
 func (e *Engine[K, V]) fromCopy(key K, r *Request[V]) (_ flight.Answer, now time.Duration) {
 	tick, cp := e.Copies.CurrentTick(), e.Copies.Front(key)
 	if e.modeIs(taglog.Off) { // the order has caused a tick, and with no Visit no copy is hit again
+		r.Oldest = max(r.Oldest, e.Now()) // a flight may still hold a value from before the order
 		return flight.Answer{}, 0
 	}
 	inFront := cp != nil

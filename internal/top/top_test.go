@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -145,6 +146,7 @@ func TestEachReason(t *testing.T) {
 	}{
 		"a first read":             {"k", usual, nil, watch.Cold},
 		"a first read, no lease":   {"k", func(c *config) { c.Lease = corral.Off }, nil, watch.Cold},
+		"writes under Lag":         {"k", func(c *config) { c.Lag = loadTime / 2 }, invalidating(5), top.InvalidatedOften},
 		"a short TTL":              {"k", ttl(200 * time.Millisecond), nil, watch.Expiring},
 		"a TTL near the window":    {"k", ttl(3 * time.Second), nil, watch.Expiring},
 		"a short TTL, no copies":   {"k", func(c *config) { c.TTL, c.NoCopies = time.Second, true }, nil, watch.Expiring},
@@ -300,5 +302,37 @@ func TestNodesComeAndGoUnderTwoWatchers(t *testing.T) {
 			}
 			f.wantNear("reads", s.Caches[0].Reads, 100)
 		}
+	})
+}
+
+func TestALoadThatIsCutShortCounts(t *testing.T) {
+	onFleet(t, 1, usual, func(f *fleet) {
+		f.repeat(1, func(int) {
+			ctx, cancel := context.WithTimeout(f.ctx, time.Second/2)
+			defer cancel()
+			f.node(0).GetOrLoad(ctx, "slow", func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() })
+		})
+		f.wantNear("busy", f.wantFirst(f.sample(time.Minute), "slow", watch.Failing).Busy, 0.5)
+	})
+}
+
+func TestABatchThatFailsBlamesOnlyItsBadKey(t *testing.T) {
+	onFleet(t, 1, func(c *config) {
+		c.Load, c.LoadMany = nil, func(_ context.Context, keys []string) (map[string]string, error) {
+			if <-time.After(loadTime); slices.Contains(keys, "bad") {
+				return nil, errors.New("no such column")
+			}
+			return nil, nil
+		}
+	}, func(f *fleet) {
+		f.traffic.Go(func() {
+			<-time.After(time.Second)
+			f.node(0).GetMany(f.ctx, strings.Fields("a b c bad d e f g"))
+		})
+		s := f.sample(window)
+		if failing := slices.DeleteFunc(s.Keys, func(k top.Key) bool { return k.Reason != watch.Failing }); len(failing) != 1 || failing[0].Key != "bad" {
+			f.Errorf("the keys called failing are %+v", failing)
+		}
+		f.wantNear("time of a load", s.Caches[0].Busy/s.Caches[0].Loads, loadTime.Seconds())
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/flight"
+	"github.com/corral/corral/internal/freshness"
 	"github.com/corral/corral/internal/local"
 	"github.com/corral/corral/internal/payload"
 	"github.com/corral/corral/internal/taglog"
@@ -51,19 +52,18 @@ func (u *Upkeep[K, V]) orderInForce() watch.Order {
 
 // tally counts one key's load. A shard is locked meanwhile.
 func (u *Upkeep[K, V]) tally(front watch.Front[V], l engine.KeyLoad[K, V]) {
-	load := watch.Load{Text: l.Text, Took: l.Took}
+	// A load that was cut short has cost the origin too. So has a batch that failed for another key's
+	// sake, though less than the load that follows it, whose reason then prevails.
+	load := watch.Load{Text: l.Text, Took: l.Took, Reason: watch.Failing}
 	var value, replaced V
 	if l.Replaced != nil {
 		replaced = l.Replaced.Value
 	}
-	switch l.Result.Outcome {
-	case flight.Loaded:
-		loaded := l.Result.Value.Copy.(*local.Copy[K, V])
+	if loaded, ok := l.Result.Value.Copy.(*local.Copy[K, V]); ok {
 		value, load.Reason, load.Life = loaded.Value, u.whyLoaded(l, loaded), loaded.Life.Calm(u.engine.Beta)-loaded.Loaded
-	case flight.Failed, flight.BatchFailed:
-		load.Reason = watch.Failing
-	default: // it was cut short, or its batch is to be loaded again in parts: no fault of this key
-		return
+		if loaded.Terms.Provisional { // an invalidation has cut its life short, so expiry explains no load
+			load.Life = freshness.Never
+		}
 	}
 	if load, asked := front.Describe(load, value, replaced); asked {
 		front.Tally.Add(load)
