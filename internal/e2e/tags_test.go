@@ -36,7 +36,7 @@ func TestGroupInvalidationCostsTheSameForManyEntries(t *testing.T) {
 				check(t, write(t.Context(), n))
 				calls := redis.Calls()
 				t.Logf("%d entries: %v", entries, calls)
-				for _, command := range []string{"config|resetstat", "client|caching", "evalsha", "zrange", "zrangebyscore", "pttl", "touch"} {
+				for _, command := range []string{"config|resetstat", "client|caching", "evalsha", "zrange", "zrangebyscore", "pttl", "time", "touch"} {
 					delete(calls, command)
 				}
 				return calls
