@@ -12,7 +12,7 @@ import (
 // maxAbandoned is how many of a key's loads may outlive their Timeout.
 const maxAbandoned = 2
 
-const errAbandoned guard.Refusal = "earlier loads of the key have outlasted Timeout and are still running"
+const errAbandoned guard.RefusalError = "earlier loads of the key have outlasted Timeout and are still running"
 
 // planLocked adds f to a batch among the driver's tasks, or adds a load for it.
 func (d *driver[K, V]) planLocked(f *keyFlight[K, V], out *flight.Effects, bypass bool) {

@@ -13,28 +13,28 @@ import (
 // ErrUnwanted ends a load for which nobody waits any more. It is no failure of the key.
 var ErrUnwanted = fmt.Errorf("corral: nobody is waiting for the load: %w", context.Canceled)
 
-// A Refusal is why a load was not started, or was cancelled, to protect the origin.
-type Refusal string
+// A RefusalError is why a load was not started, or was cancelled, to protect the origin.
+type RefusalError string
 
 const (
-	errBusy       Refusal = "no room for background loads"
-	errQueueFull  Refusal = "queue is full"
-	errWaitedLong Refusal = "waited too long for a turn"
-	errTooLate    Refusal = "no turn came in time for the caller's deadline"
-	errRate       Refusal = "rate limit reached"
-	errBreaker    Refusal = "circuit breaker is open"
-	errHanging    Refusal = "the origin has stopped answering"
+	errBusy       RefusalError = "no room for background loads"
+	errQueueFull  RefusalError = "queue is full"
+	errWaitedLong RefusalError = "waited too long for a turn"
+	errTooLate    RefusalError = "no turn came in time for the caller's deadline"
+	errRate       RefusalError = "rate limit reached"
+	errBreaker    RefusalError = "circuit breaker is open"
+	errHanging    RefusalError = "the origin has stopped answering"
 )
 
-func (r Refusal) Error() string { return payload.ErrOverloaded.Error() + ": " + string(r) }
+func (r RefusalError) Error() string { return payload.ErrOverloaded.Error() + ": " + string(r) }
 
 // Unwrap returns corral.ErrOverloaded.
-func (Refusal) Unwrap() error { return payload.ErrOverloaded }
+func (RefusalError) Unwrap() error { return payload.ErrOverloaded }
 
-// Refused reports whether err is a load's own Refusal. One that is wrapped is that of another
+// Refused reports whether err is a load's own RefusalError. One that is wrapped is that of another
 // load, which the loader has passed on.
 func Refused(err error) bool {
-	_, ok := err.(Refusal) //nolint:errorlint // see above
+	_, ok := err.(RefusalError) //nolint:errorlint // see above
 	return ok
 }
 

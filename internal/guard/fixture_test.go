@@ -221,7 +221,7 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 }
 
 func reasonOf(err error) string {
-	if refusal, ok := errors.AsType[guard.Refusal](err); ok && errors.Is(err, payload.ErrOverloaded) {
+	if refusal, ok := errors.AsType[guard.RefusalError](err); ok && errors.Is(err, payload.ErrOverloaded) {
 		return string(refusal)
 	}
 	return err.Error()
